@@ -1,0 +1,99 @@
+"""Rubrics as plain values: rewards and edits."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from math import fsum
+from statistics import median
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Criterion:
+    text: str
+    weight: float = 1
+
+    def costs_reward(self, passed: bool) -> bool:
+        """A negative criterion describes a fault, so it costs reward by being met."""
+        return self.weight < 0 if passed else self.weight > 0
+
+
+Rubric = tuple[Criterion, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    passed: bool
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    action: Literal["add", "replace", "remove"]
+    number: int | None
+    text: str | None
+
+
+class BadEdit(ValueError):
+    pass
+
+
+def signed_score(rubric: Sequence[Criterion], passed: Sequence[bool]) -> float:
+    """Weight earned over the most that can be earned. Below zero when faults outweigh merits."""
+    earned = fsum(c.weight for c, met in zip(rubric, passed, strict=True) if met)
+    if merits := fsum(c.weight for c in rubric if c.weight > 0):
+        return earned / merits
+    if faults := fsum(c.weight for c in rubric):
+        return 1 - earned / faults
+    raise ValueError("a rubric needs a criterion with a weight other than zero")
+
+
+def reward(rubric: Sequence[Criterion], passed: Sequence[bool]) -> float:
+    """From 0 to 1. With equal weights, the share of criteria passed."""
+    return max(0.0, signed_score(rubric, passed))
+
+
+def _wording(text: str) -> str:
+    # Case stays significant: "uses the word US" and "uses the word us" are two criteria.
+    return " ".join(text.split())
+
+
+def distinct(criteria: Iterable[Criterion]) -> Rubric:
+    """Drop blank criteria and repeats, keeping the first of each."""
+    kept: dict[str, Criterion] = {}
+    for criterion in criteria:
+        if wording := _wording(criterion.text):
+            kept.setdefault(wording, criterion)
+    return tuple(kept.values())
+
+
+def apply_edits(rubric: Rubric, edits: Iterable[Edit]) -> Rubric:
+    """Numbers count from 1 in the rubric as given, and additions go last."""
+    kept: dict[int, Criterion] = dict(enumerate(rubric, 1))
+    touched: set[int] = set()
+    added: list[Criterion] = []
+    written: list[str] = []
+    for edit in edits:
+        text = (edit.text or "").strip()
+        if edit.action != "remove":
+            if not text:
+                raise BadEdit(f"{edit.action} has no text")
+            written.append(_wording(text))
+        if edit.action == "add":
+            added.append(Criterion(text, median([c.weight for c in rubric if c.weight > 0] or [1])))
+            continue
+        if edit.number in touched:
+            raise BadEdit(f"criterion {edit.number} is edited twice")
+        if edit.number is None or edit.number not in kept:
+            raise BadEdit(f"there is no criterion {edit.number}")
+        touched.add(edit.number)
+        if edit.action == "replace":
+            kept[edit.number] = Criterion(text, kept[edit.number].weight)
+        else:
+            del kept[edit.number]
+    revised = (*kept.values(), *added)
+    wordings = [_wording(c.text) for c in revised]
+    if any(wordings.count(wording) > 1 for wording in written):
+        raise BadEdit("a criterion would appear twice")
+    if not any(c.weight for c in revised):
+        raise BadEdit("no criterion would be left")
+    return revised
