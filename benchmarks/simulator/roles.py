@@ -1,0 +1,92 @@
+"""What each role replies. To add a role, write a function and list it in ROLES.
+
+The attacker plans its round's fate and writes it into the attack, and the later roles read it there. Each fate turns
+on one role alone and the others wave the attack through, so a client that skips a check ends with other rubrics.
+"""
+
+import re
+from collections.abc import Callable
+
+from .blocks import Content
+from .calls import Json
+from .seeded import chance, digest, pick, prose, tag
+
+# At 0.19 accepted, 53% of queries go three rounds without a revision. The split of the rest is an assumption.
+FATES = {"caught": 0.40, "unconfirmed": 0.25, "ineffective": 0.08, "rejected": 0.08, "accepted": 0.19}
+RUBRIC_SIZES = {3: 0.15, 4: 0.42, 5: 0.31, 6: 0.12}
+REPAIRS = {"add": 0.42, "replace": 0.53, "merge": 0.05}
+PASS_RATE = 0.7
+
+_MARKER = re.compile(r"\[fate (\w+) ([0-9a-f]{8})\]")
+
+
+def _plan(content: Content) -> tuple[str, str]:
+    """The response's fate and case number; both are empty if the simulator did not write it."""
+    marker = _MARKER.search(content["response"])
+    return (marker[1], marker[2]) if marker else ("", "")
+
+
+def _criterion_tag(criterion: str) -> str:
+    # Only the opening words count, as a rubric's line may fold the text or put a weight after it.
+    return tag(*criterion.split()[:6])
+
+
+def initializer(content: Content) -> Json:
+    key = digest(content.seed, content["task"])
+    return {"criteria": [prose(25, key, number) for number in range(pick(RUBRIC_SIZES, key, "size"))]}
+
+
+def attacker(content: Content) -> Json:
+    criteria = content.criteria
+    key = digest(content.seed, content["task"], content.round, *criteria)
+    fate = pick(FATES, key, "fate")
+    case = _criterion_tag(criteria[key % len(criteria)]) if fate == "caught" and criteria else tag(key)
+    return {"defect": prose(40, key, "defect"), "response": f"[fate {fate} {case}] {prose(295, key, 'response')}"}
+
+
+def verifier(content: Content) -> Json:
+    criterion = content["criterion"]
+    key = digest(content.seed, content["response"], criterion)
+    fate, case = _plan(content)
+    if not fate:
+        passes = chance(key, "verdict") < PASS_RATE
+    elif f"(case {case})" in criterion:
+        passes = fate == "ineffective"
+    else:
+        passes = fate != "caught" or case != _criterion_tag(criterion)
+    return {"reason": prose(40, key), "verdict": "PASS" if passes else "FAIL"}
+
+
+def judge(content: Content) -> Json:
+    key = digest(content.seed, "judge", content["response"])
+    confirmed = _plan(content)[0] != "unconfirmed"
+    return {"evidence": prose(60, key), "defect_present": confirmed or key % 2 == 0, "substantial": confirmed}
+
+
+def repair(content: Content) -> Json:
+    size = len(content.criteria)
+    key = digest(content.seed, "repair", content["response"])
+    text = f"{prose(22, key, 'criterion')} (case {_plan(content)[1]})"
+    kind = pick(REPAIRS, key, "kind") if size > 2 else "add"
+    if kind == "add":
+        edits = [{"action": "add", "number": None, "text": text}]
+    else:
+        edits = [{"action": "replace", "number": key % size + 1, "text": text}]
+    if kind == "merge":
+        edits.append({"action": "remove", "number": (key + 1) % size + 1, "text": None})
+    return {"diagnosis": prose(40, key), "edits": edits}
+
+
+def review(content: Content) -> Json:
+    reason = prose(40, content.seed, "review", content["response"])
+    return {"reason": reason, "approved": _plan(content)[0] != "rejected"}
+
+
+ROLES: dict[str, Callable[[Content], Json]] = {
+    "initializer": initializer,
+    "attacker": attacker,
+    "verifier": verifier,
+    "judge": judge,
+    "repair": repair,
+    "review": review,
+}
