@@ -40,7 +40,7 @@ def main() -> None:
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError):  # macOS refuses its own unlimited hard limit.
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
-    gc.set_threshold(100_000)  # Thousands of waiting calls would otherwise be scanned again and again.
+    gc.set_threshold(200_000)  # Thousands of waiting calls would otherwise be scanned again and again.
     with contextlib.suppress(KeyboardInterrupt):
         uvloop.run(serve(port, options))
 

@@ -24,7 +24,10 @@ def _text(call: Call, content: Content, key: int) -> str:
     if call.schema is None:
         return prose(300, key)
     planned = ROLES[call.role](content) if call.role in ROLES else {}
-    return orjson.dumps(fill(call.schema, key, planned)).decode()
+    try:
+        return orjson.dumps(fill(call.schema, key, planned)).decode()
+    except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
+        raise Rejection("bad_request", f"Invalid schema: {error!r}") from error
 
 
 def answer(call: Call, model: Model, options: Options, fault: str | None) -> Answer:

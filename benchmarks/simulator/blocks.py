@@ -32,7 +32,8 @@ class Content:
 
     @property
     def round(self) -> int:
-        return sum(name == "attempt" for name, _ in blocks_in(self["history"]))
+        history = self["history"]
+        return sum(name == "attempt" for name, _ in blocks_in(history)) if history else 0
 
     @property
     def criteria(self) -> list[str]:

@@ -20,6 +20,10 @@ class Request(NamedTuple):
     headers: dict[bytes, bytes]
     body: bytes
 
+    def key(self, header: bytes) -> str:
+        """The API key, from the provider's own header or else from a bearer token."""
+        return (self.headers.get(header) or self.headers.get(b"authorization", b"").removeprefix(b"Bearer ")).decode()
+
 
 class Connection(asyncio.Protocol):
     transport: asyncio.Transport

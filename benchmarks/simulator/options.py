@@ -1,6 +1,6 @@
 """Everything that can be set, at the start or while the simulator runs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -35,7 +35,7 @@ class Options:
     context_tokens: int = _option(200_000, int, "longest prompt")
     rejected_parameters: Sequence[str] = _option((), list, "request parameters that draw a 400")
     self_hosted: Sequence[str] = _option(("self-hosted",), list, "further models, with no key, price or cache")
-    per_model: dict[str, dict[str, Any]] | None = _option(None, dict, 'overrides: {"gpt-6-luna": {"rpm": 500}}')
+    per_model: Mapping[str, Mapping[str, Any]] | None = _option(None, dict, 'overrides: {"gpt-6-luna": {"rpm": 500}}')
 
     def __post_init__(self) -> None:
         if not self.fault_kinds or not set(self.fault_kinds) <= set(FAULT_KINDS):

@@ -105,7 +105,8 @@ class Provider:
             if fault == "drip":
                 connection.drip()
             return
-        body, headers = wire.reply(call, reply)
+        fields, headers = wire.reply(call, reply)
+        body, model = orjson.dumps(fields), call.model  # So that the parsed request is freed during the wait.
         if deployment.options.hints:
             headers |= wire.limit_headers(deployment.quota.buckets)
 
@@ -113,8 +114,8 @@ class Provider:
             now = time.monotonic()
             deployment.cache.store(entries, now)
             deployment.quota.charge_output(output_tokens, now)
-            self.stats.fly(call.model, -1)
-            self._send(connection, 200, orjson.dumps(body), headers)
+            self.stats.fly(model, -1)
+            self._send(connection, 200, body, headers)
 
         deployment.serve(call, connection, finish)
 

@@ -7,7 +7,7 @@ from .options import Options
 
 
 class Bucket:
-    """Holds `seconds` worth of a per-minute limit. A cost larger than that waits until it is full, and leaves a debt."""
+    """Holds `seconds` worth of a per-minute limit. A larger cost waits until it is full, and leaves a debt."""
 
     def __init__(self, per_minute: float, seconds: float, fixed_window: bool, now: float) -> None:
         self.limit = int(per_minute)
@@ -25,8 +25,7 @@ class Bucket:
         self.now = now
 
     def wait_for(self, cost: float) -> float:
-        shortfall = min(cost, self.capacity) - self.level
-        if shortfall < 1e-9:
+        if cost <= self.level or (shortfall := min(cost, self.capacity) - self.level) < 1e-9:
             return 0
         if self.window:
             return math.ceil(shortfall / self.capacity) * self.window - (self.now - self.refilled)
@@ -69,7 +68,7 @@ class Quota:
         if "tokens" in self.buckets and tokens > (limit := self.buckets["tokens"].limit):
             raise Rejection("too_large", f"Requested {tokens}.", "tokens", limit)
         costs = {"requests": 1, "tokens": tokens, "output": 0}
-        wait, dimension = max((bucket.wait_for(costs[name]), name) for name, bucket in self.buckets.items())
+        wait, dimension = max([(bucket.wait_for(costs[name]), name) for name, bucket in self.buckets.items()])
         if wait:
             raise Rejection(
                 "rate_limit", f"Requested {costs[dimension]}.", dimension, self.buckets[dimension].limit, wait

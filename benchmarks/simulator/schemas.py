@@ -17,7 +17,7 @@ def fill(schema: Json, key: int, given: Any = _UNSET) -> Any:
 
 def _fits(schema: Json, given: Any) -> bool:
     if "const" in schema or "enum" in schema:
-        return given in schema.get("enum", [schema.get("const")])
+        return given in schema["enum"] if "enum" in schema else given == schema["const"]
     return isinstance(given, _TYPES.get(schema.get("type", "string"), type(None)))
 
 
@@ -52,9 +52,13 @@ class _Filler:
         return [schema]
 
     def value(self, schema: Json, given: Any, path: tuple[object, ...]) -> Any:
+        if type(given) is str and schema.get("type") == "string" and _fits(schema, given):
+            return given  # Most fields of most calls.
         alternatives = self.alternatives(schema)
-        chosen = next((option for option in alternatives if _fits(option, given)), None)
-        if chosen is None:
+        for chosen in alternatives:
+            if _fits(chosen, given):
+                break
+        else:
             given = _UNSET
             chosen = min(alternatives, key=lambda option: (option.get("type") == "null") == (len(path) < _DEEPEST))
         if chosen.get("type") == "object":

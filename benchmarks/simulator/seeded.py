@@ -1,7 +1,7 @@
 """Chance and filler text as pure functions of their arguments, the same in every process."""
 
 import random
-from hashlib import blake2b
+from hashlib import sha256
 from itertools import accumulate
 from typing import TypeVar
 
@@ -18,7 +18,7 @@ _FILLER = " ".join(_WORDS)
 
 
 def digest(*parts: object) -> int:
-    return int.from_bytes(blake2b("\0".join(map(str, parts)).encode(), digest_size=8).digest())
+    return int.from_bytes(sha256("\0".join(map(str, parts)).encode()).digest()[:8])
 
 
 def chance(*parts: object) -> float:

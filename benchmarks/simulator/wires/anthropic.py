@@ -43,7 +43,7 @@ def read(request: Request, body: Json) -> Call:
     schema = config.get("format", {}).get("schema")
     return Call(
         model=body["model"],
-        key=request.headers.get(b"x-api-key", b"").decode(),
+        key=request.key(b"x-api-key"),
         prompt=prompt,
         role=schema.get("title", "") if schema else "",
         schema=schema,

@@ -55,11 +55,10 @@ def read(request: Request, body: Json) -> Call:
         case {"type": "json_object"}:
             schema = _schema_in(prompt.text)
             role = schema.get("title", "")
-    key = request.headers.get(b"api-key") or request.headers.get(b"authorization", b"").removeprefix(b"Bearer ")
     deployment = _AZURE_DEPLOYMENT.search(request.path)
     return Call(
         model=deployment[1] if deployment else body["model"],
-        key=key.decode(),
+        key=request.key(b"api-key"),
         prompt=prompt,
         role=role,
         schema=schema,
