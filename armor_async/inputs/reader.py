@@ -70,7 +70,7 @@ class QueryReader:
         """About how many rows will be yielded: duplicates are not foreseen, and shards are taken as equal."""
         total: int | None = 0
         for source in self._sources:
-            rows = count_rows(source)
+            rows = count_rows(source, self.selection.columns())
             if rows is None or total is None:
                 total = None
                 break

@@ -11,7 +11,8 @@ MAX_DOCUMENT = 64_000_000  # characters in a JSON file that is one object, which
 MAX_SKIPPED = 256_000_000  # characters of oversized rows, after which the file is refused
 MAX_DEPTH = 100
 MAX_BRACKETS = 1_000_000  # a parsed `[]` takes thirty times the memory of its text
-MAX_BLANK_LINES = 2_000_000  # in a row; a spreadsheet can save half as many
+MAX_COMMAS = 4_000_000
+MAX_BLANK_LINES = 2_000_000  # together; a spreadsheet can save half as many
 
 TOO_LARGE = f"the row is over the limit of {MAX_ROW:,} characters"
 NOT_UTF8 = "the text is not UTF-8; save the file as UTF-8"

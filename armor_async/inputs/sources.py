@@ -219,4 +219,7 @@ def _shown(text: str) -> str:
 def _unreadable(name: str, error: Exception) -> ConfigError:
     if isinstance(error, OSError) and error.strerror:
         return ConfigError(_shown(f"cannot read {error.filename or name}: {error.strerror}"))
-    return ConfigError(f"cannot read {_shown(name)}: {_shown(str(error))}")
+    cause = str(error)
+    for secret in _URL_SECRETS.findall(name):
+        cause = cause.replace(secret, "")
+    return ConfigError(f"cannot read {_shown(name)}: {_shown(cause)}")

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from armor_async.inputs.fields import RowError
-from armor_async.inputs.rows import MAX_BRACKETS, MAX_DEPTH
+from armor_async.inputs.rows import MAX_BRACKETS, MAX_COMMAS, MAX_DEPTH
 
 # Not orjson, which rejects lone surrogates and pandas' NaN, and rounds long integer ids.
 DECODER = json.JSONDecoder(strict=False)
@@ -26,9 +26,12 @@ def clean_text(text: str) -> str:
 
 
 def count_brackets(text: str) -> int:
+    """Refuses text with so many values that parsing it would take too much memory."""
     brackets = text.count("[") + text.count("{")
     if brackets > MAX_BRACKETS:
         raise RowError("too_large", f"the row is over the limit of {MAX_BRACKETS:,} opening brackets")
+    if len(text) > MAX_COMMAS and text.count(",") > MAX_COMMAS:
+        raise RowError("too_large", f"the row is over the limit of {MAX_COMMAS:,} commas")
     return brackets
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 
 from armor_async.errors import ConfigError
 from armor_async.inputs.fields import plain
@@ -14,7 +14,7 @@ from armor_async.inputs.rows import NOT_UTF8, BadRow, Row
 from armor_async.inputs.sources import Source, resolve
 from armor_async.inputs.values import is_unicode
 
-_COUNTED_BY_LINE = 256_000_000  # bytes; counting either takes about half a second
+_COUNTED_BY_LINE = 256_000_000  # bytes; more would hold up the start of a run
 _COUNTED_BY_PARSING = 4_000_000
 _LIST_OF_ROWS = re.compile(r'\[\s*($|[{\["\]])')
 _LIST_OF_MESSAGES = re.compile(r'\[\s*\{\s*"(role|content|from)"')
@@ -31,7 +31,7 @@ def read_rows(sources: Sequence[str], *, columns: Collection[str] = ()) -> Itera
 
 
 def rows_of(source: Source, columns: Collection[str]) -> Iterator[Row | BadRow]:
-    wanted = {plain(part) for name in columns for part in (name, name.partition(".")[0])}
+    wanted = _plain_names(columns)
     with source.open() as stream:
         if source.format == "parquet" or (source.format is None and stream.peek(5).startswith(b"PAR1\x15")):
             yield from parquet_rows(stream, source.name, wanted)
@@ -48,6 +48,10 @@ def rows_of(source: Source, columns: Collection[str]) -> Iterator[Row | BadRow]:
                 yield from table_rows(lines, wanted, "\t" if table == "tsv" else ",")
 
 
+def _plain_names(columns: Collection[str]) -> set[str]:
+    return {plain(part) for name in columns for part in (name, name.partition(".")[0])}
+
+
 def _text_format(named: str | None, lines: Lines, wanted: Collection[str]) -> str:
     """A pipe has no extension, .json and .jsonl are often swapped, and Excel saves tables as .txt."""
     first = next(lines.ahead(), "").strip()
@@ -59,7 +63,7 @@ def _text_format(named: str | None, lines: Lines, wanted: Collection[str]) -> st
         return "jsonl" if named != "json" and _LIST_OF_MESSAGES.match(first) else "json"
     whole_object = first.startswith('{"') and first.endswith("}")
     if named == "json":
-        return "jsonl" if whole_object and len(list(zip(range(2), lines.ahead(), strict=False))) > 1 else "json"
+        return "jsonl" if whole_object and any(islice(lines.ahead(), 1, 2)) else "json"
     if named == "jsonl" or whole_object or (named is None and first.startswith("{")):
         return "jsonl"
     if len(first) < 10_000 and _BARE_HEADER.fullmatch(first):
@@ -67,7 +71,7 @@ def _text_format(named: str | None, lines: Lines, wanted: Collection[str]) -> st
     return "text"
 
 
-def count_rows(source: Source) -> int | None:
+def count_rows(source: Source, columns: Collection[str]) -> int | None:
     """None where counting would be slow, or would use up a pipe."""
     if source.size is None:
         return None
@@ -79,9 +83,9 @@ def count_rows(source: Source) -> int | None:
             return parquet_count(stream, source.name)
     with source.open() as stream:
         lines = Lines(stream, source.name)
-        by_line = _text_format(source.format, lines, ()) in ("jsonl", "text")
+        by_line = _text_format(source.format, lines, _plain_names(columns)) in ("jsonl", "text")
         if source.size * (8 if zipped else 1) > (_COUNTED_BY_LINE if by_line else _COUNTED_BY_PARSING):
             return None
         if by_line and source.format:
             return sum(not line.isspace() for line in lines)
-    return sum(1 for _ in rows_of(source, ()))
+    return sum(1 for _ in rows_of(source, columns))

@@ -119,7 +119,7 @@ def _rows_inside(value: Any, wanted: Collection[str]) -> list[Any] | None:
         shared = {name: value.get(name) for name in ("prompt", "rubric")}
         return [shared | {name: cell for name, cell in item.items() if cell is not None} for item in items]
     lists = [rows for name, rows in value.items() if plain(name) in _ROW_LISTS and isinstance(rows, list)]
-    is_a_row = any(plain(name) in wanted for name in value)
+    is_a_row = any(plain(name) in wanted and plain(name) not in _ROW_LISTS for name in value)
     return lists[0] if len(lists) == 1 and not is_a_row else None
 
 

@@ -7,10 +7,33 @@ from typing import Any
 
 from armor_async.errors import ConfigError
 from armor_async.inputs.fields import RowError
-from armor_async.inputs.rows import MAX_BLANK_LINES, MAX_ROW, MAX_SKIPPED, NOT_UTF8, TOO_LARGE, BadRow, Row
+from armor_async.inputs.rows import (
+    MAX_BLANK_LINES,
+    MAX_DOCUMENT,
+    MAX_ROW,
+    MAX_SKIPPED,
+    NOT_UTF8,
+    TOO_LARGE,
+    BadRow,
+    Row,
+)
 from armor_async.inputs.values import is_unicode, parse_json
 
 _CHUNK = 1 << 20
+
+
+class BlankRun:
+    """Blank rows yield nothing, so an endless run of them would look like a hang."""
+
+    def __init__(self, file: str) -> None:
+        self._file = file
+        self._rows = self._size = 0
+
+    def note(self, blank: bool, size: int) -> None:
+        self._rows, self._size = (self._rows + 1, self._size + size) if blank else (0, 0)
+        if self._rows > MAX_BLANK_LINES or self._size > MAX_DOCUMENT:
+            limit = f"{MAX_BLANK_LINES:,} lines or {MAX_DOCUMENT:,} characters"
+            raise ConfigError(f"{self._file}: a run of blank rows is over the limit of {limit}")
 
 
 class Lines:
@@ -21,7 +44,7 @@ class Lines:
         self.number = 0
         self._text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="surrogateescape", newline="")
         self._ahead: deque[str] = deque()
-        self._blank_lines = 0
+        self._blanks = BlankRun(file)
         self._skipped = 0
 
     def ahead(self) -> Iterator[str]:
@@ -44,17 +67,15 @@ class Lines:
 
     def read(self, size: int) -> str:
         held = "".join(self._ahead)
-        self._ahead.clear()
-        return held or self._text.read(size)
+        self._ahead = deque([held[size:]] if len(held) > size else [])
+        return held[:size] or self._text.read(size)
 
     def refusal(self, cause: object, line: int | None = None) -> ConfigError:
         return ConfigError(f"{self.file}, line {line or self.number}: {cause}")
 
     def _readline(self) -> str:
         line = self._text.readline(MAX_ROW + 1)
-        self._blank_lines = self._blank_lines + 1 if line.isspace() else 0
-        if self._blank_lines > MAX_BLANK_LINES:
-            raise ConfigError(f"{self.file}: over the limit of {MAX_BLANK_LINES:,} blank lines in a row")
+        self._blanks.note(line.isspace(), len(line))
         return line
 
     def _skip_rest(self, part: str) -> None:

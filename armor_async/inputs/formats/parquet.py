@@ -11,7 +11,7 @@ from armor_async.inputs.fields import RowError, plain
 from armor_async.inputs.rows import MAX_ROW, MAX_SKIPPED, TOO_LARGE, BadRow, Row
 
 _CHUNK = 1 << 20
-_MAX_COPY = 2_000_000_000  # bytes of piped or gzipped Parquet, which has to go to disk first
+_MAX_COPY = 500_000_000  # bytes of piped or gzipped Parquet, which has to go to disk first
 _MAX_EXPANSION = 200
 _BATCH_BYTES = 64_000_000
 _BATCH_ROWS = 256

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 
 from armor_async.inputs.fields import RowError, listing, plain
-from armor_async.inputs.formats.lines import Lines
-from armor_async.inputs.rows import MAX_BLANK_LINES, MAX_ROW, NOT_UTF8, TOO_LARGE, BadRow, Row
+from armor_async.inputs.formats.lines import BlankRun, Lines
+from armor_async.inputs.rows import MAX_ROW, NOT_UTF8, TOO_LARGE, BadRow, Row
 from armor_async.inputs.values import is_unicode
 
 _HEADER_WITHIN = 20  # lines
@@ -18,12 +18,12 @@ _QUOTING = "put a cell that holds a delimiter or a quote in quotes, and double t
 def table_rows(lines: Lines, wanted: Collection[str], usual_delimiter: str) -> Iterator[Row | BadRow]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW))
     header_line, delimiter = _find_header(lines, wanted, usual_delimiter)
-    if not any(line == header_line for line in lines):
+    if header_line not in lines:  # reads up to the header
         return
     names = _cells(header_line, delimiter)
     if repeated := [name for name in wanted if [*map(plain, names)].count(name) > 1]:
         raise lines.refusal(f"more than one column is called {listing(repeated)}")
-    for line, cells in _records(lines, delimiter):
+    for line, cells in _records(lines, delimiter, padded=f"{delimiter} " in header_line):
         if isinstance(cells, BadRow):
             yield cells
         elif not is_unicode(text := "\t".join(cells)):
@@ -50,8 +50,8 @@ def _find_header(lines: Lines, wanted: Collection[str], usual_delimiter: str) ->
         for delimiter in (usual_delimiter, ",", ";", "\t", "|"):
             names = _cells(line, delimiter)
             known = len({plain(name) for name in names if plain(name) in wanted})
-            # Without known names to go by, a title is told from the header by filling only one cell.
-            score = (known, sum(map(bool, names)) > 1 and (not wanted or line == header[0] or best[0] < 0))
+            # A title fills only one cell, and prose has a space after its commas.
+            score = (known, sum(map(bool, names)) > 1 and not (wanted and f"{delimiter} " in line))
             if score > best:
                 best, header = score, (line, delimiter if len(names) > 1 else _ONE_COLUMN)
         # One known word alone may be a title, such as "Prompt" above "id,prompt".
@@ -60,9 +60,9 @@ def _find_header(lines: Lines, wanted: Collection[str], usual_delimiter: str) ->
     return header
 
 
-def _records(lines: Lines, delimiter: str) -> Iterator[tuple[int, list[str] | BadRow]]:
+def _records(lines: Lines, delimiter: str, padded: bool) -> Iterator[tuple[int, list[str] | BadRow]]:
     """Each record that is not blank, with the line that it starts on."""
-    size, last, blank = 0, "", 0
+    size, last, blanks = 0, "", BlankRun(lines.file)
 
     def measured() -> Iterator[str]:
         nonlocal size, last
@@ -72,8 +72,8 @@ def _records(lines: Lines, delimiter: str) -> Iterator[tuple[int, list[str] | Ba
                 raise lines.refusal(f"{TOO_LARGE}; is a quote left open?", start)
             yield last
 
-    reader = csv.reader(measured(), delimiter=delimiter, strict=True)
-    while blank <= MAX_BLANK_LINES:
+    reader = csv.reader(measured(), delimiter=delimiter, skipinitialspace=padded, strict=True)
+    while True:
         size, start = 0, lines.number + 1
         try:
             cells = next(reader, None)
@@ -85,7 +85,7 @@ def _records(lines: Lines, delimiter: str) -> Iterator[tuple[int, list[str] | Ba
             continue
         if cells is None:
             return
-        blank = 0 if "".join(cells).strip() else blank + 1
+        blank = not "".join(cells).strip()
+        blanks.note(blank, size)
         if not blank:
             yield start, cells
-    raise lines.refusal(f"over the limit of {MAX_BLANK_LINES:,} blank rows in a row")
