@@ -290,13 +290,19 @@ def test_prefix_caches(sim, post, wire, marks, extra, read, written):
     assert (sim.stats()["cached_tokens"], sim.stats()["cache_write_tokens"]) == (read, written)
 
 
-async def test_calls_sent_together_miss_the_cache_and_queue_for_slots(sim):
+def test_a_call_in_progress_holds_its_slot_and_has_cached_nothing(sim, process):
+    def send_and_leave(ending):
+        with pytest.raises(httpx.ReadTimeout):
+            process[1].post(**request(sim, "gemini", "x" * 20_000 + ending), timeout=httpx.Timeout(5, read=0.1))
+
     sim.configure(latency=60, slots=1)
-    calls = asyncio.create_task(post_together([request(sim, "gemini", "x" * 20_000 + end) for end in "abc"]))
-    while sim.stats()["in_flight"] < 3:  # noqa: ASYNC110
-        await asyncio.sleep(0.01)
-    assert (sim.stats()["cached_tokens"], sim.stats()["by_status"]) == (0, {})
-    calls.cancel()
+    send_and_leave("a")
+    sim.configure(latency=0)
+    send_and_leave("b")
+    assert [sim.stats()[name] for name in ("in_flight", "billed_calls", "cached_tokens")] == [2, 2, 0]
+    sim.configure(slots=2)
+    process[1].post(**request(sim, "gemini", "x" * 20_000 + "c"))
+    assert [sim.stats()[name] for name in ("in_flight", "billed_calls", "cached_tokens")] == [1, 3, 4992]
 
 
 async def test_every_queued_call_is_served(sim):
