@@ -72,7 +72,7 @@ class Access:
             return
         raise ConfigError(
             f"{self._spec.name} would send {provider.key_variables[0]} to {url.scheme}://{url.host}, which is not "
-            f"that provider's address. For another provider or your own server, use compatible:{self._spec.model}@URL "
+            "that provider's address. For another provider or your own server, use compatible:MODEL@URL "
             f"and put its key in COMPATIBLE_API_KEY. For a gateway that takes this key, set {provider.url_variable}."
         )
 

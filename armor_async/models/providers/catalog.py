@@ -133,7 +133,7 @@ PROVIDERS = {
         schema_in_prompt=True,
     ),
     # Its requests go to a transport inside this process, never to this address.
-    "local": Provider(base_url="http://local.invalid", self_hosted=True, schema_in_prompt=True),
+    "local": Provider(base_url="http://local.invalid", self_hosted=True),
 }
 
 

@@ -13,7 +13,7 @@ from armor_async.models.providers.anthropic import AnthropicWire
 from armor_async.models.providers.catalog import PROVIDERS
 from armor_async.models.providers.failures import classify, error_inside
 from armor_async.models.providers.gemini import TIER_HEADER, GeminiWire
-from armor_async.models.providers.hints import LIMIT_HEADERS, header_limits
+from armor_async.models.providers.hints import LIMIT_HEADERS, RETRY_HEADERS, header_limits
 from armor_async.models.providers.local import LocalTransport
 from armor_async.models.providers.openai import OpenAIWire
 from armor_async.models.providers.spec import ModelSpec, Sampling
@@ -60,7 +60,7 @@ class Endpoint:
         self._transport = transport or (
             LocalTransport(spec.model)
             if in_process
-            else FastTransport(self._url, env, timeout, watched=(*LIMIT_HEADERS, TIER_HEADER))
+            else FastTransport(self._url, env, timeout, watched=(*LIMIT_HEADERS, *RETRY_HEADERS, TIER_HEADER))
         )
         self._last_headers: httpx.Headers | None = None
         self._limits: Mapping[Dimension, float] | None = None
@@ -101,13 +101,13 @@ class Endpoint:
         if len(body) >= MAX_REPLY_BYTES:
             return Attempt(Status.DROPPED, detail=f"the reply is larger than {MAX_REPLY_BYTES // 2**20} MiB")
         reply = parse_json(body)
-        if response.status_code != 200:
-            return self._failed(response, reply, body)
         try:
+            if response.status_code != 200:
+                return self._failed(response, reply, body)
             attempt = self._read(call, response, reply, body)
         except _ODD_SHAPE:
-            text = body.decode(errors="replace")
-            attempt = self._explained(Attempt(Status.SERVER_ERROR, detail=f"HTTP 200 with an unexpected body: {text}"))
+            detail = f"HTTP {response.status_code} with an unexpected body: {body.decode(errors='replace')}"
+            attempt = self._explained(Attempt(Status.SERVER_ERROR, detail=detail))
         with suppress(*_ODD_SHAPE):  # a good answer is kept even if its bill cannot be read
             attempt.usage = self._wire.usage(reply)
             attempt.flex = self.flex and self._wire.billed_flex(reply, response.headers)

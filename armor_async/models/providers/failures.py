@@ -49,7 +49,7 @@ _RULES = (
     _Rule(
         (*_BAD_REQUEST, 500),
         r"context.(length|size|window|limit)|(prompt|input) is too long|maximum model length|string_above_max_length"
-        r"|exceeds the maximum number of tokens|payload size exceeds",
+        r"|exceeds the maximum number of tokens|payload size exceeds|sequence length is greater",
         Status.TOO_LONG,
     ),
     _Rule(

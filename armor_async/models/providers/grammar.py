@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from armor_async.models.providers.schema import Schema
 
+TINY_BYTES = 10**9
+
 
 class Bounds(NamedTuple):
     characters: int
@@ -12,7 +14,7 @@ class Bounds(NamedTuple):
 
 def bounds_for(weight_bytes: int) -> Bounds:
     """Room grows with the model: 16-bit weights take two bytes a parameter."""
-    if weight_bytes < 10**9:
+    if weight_bytes < TINY_BYTES:
         return Bounds(characters=100, items=3)
     if weight_bytes < 5 * 10**9:
         return Bounds(characters=2000, items=10)

@@ -19,6 +19,7 @@ LIMIT_HEADERS: dict[str, Dimension] = {
     "anthropic-ratelimit-input-tokens-limit": "input_tokens",
     "anthropic-ratelimit-output-tokens-limit": "output_tokens",
 }
+RETRY_HEADERS = ("retry-after-ms", "retry-after", "x-should-retry")
 _DIMENSION_WORDS: dict[str, Dimension] = {
     r"input.?tokens?": "input_tokens",
     r"output.?tokens?": "output_tokens",

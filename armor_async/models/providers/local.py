@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import re
+import sys
 from collections.abc import Callable
 from concurrent.futures import Future
 from importlib.util import find_spec
@@ -14,13 +16,14 @@ import httpx
 import orjson
 
 from armor_async.errors import ConfigError
-from armor_async.models.providers.grammar import Bounds, bounded, bounds_for
+from armor_async.models.providers.grammar import TINY_BYTES, bounded, bounds_for
 from armor_async.models.providers.wire import Json
 
 T = TypeVar("T")
 
 _MODEL_FILES = ["*.json", "*.safetensors", "*.jinja", "*.txt", "*.model"]
 _DEFAULT_TEMPERATURE = 0.3
+_UNQUANTISED_BYTES = 2 * 10**9
 
 
 class LocalTransport(httpx.AsyncBaseTransport):
@@ -42,7 +45,7 @@ class LocalTransport(httpx.AsyncBaseTransport):
         try:
             return httpx.Response(200, json=await self._run(lambda: self._loaded().complete(body)))
         except ValueError as error:  # how mistralrs reports every failure, a prompt that is too long among them
-            return httpx.Response(500, json={"error": {"message": str(error)}})
+            return httpx.Response(500, json={"error": {"message": _cause(error)}})
 
     async def aclose(self) -> None:
         if self._thread:
@@ -55,7 +58,7 @@ class LocalTransport(httpx.AsyncBaseTransport):
                 self._model = _Model(_model_folder(self._name))
             except Exception as error:
                 raise ConfigError(
-                    f"Cannot load local:{self._name}: {error}\nName a Hugging Face repository, or a folder, "
+                    f"Cannot load local:{self._name}: {_cause(error)}\nName a Hugging Face repository, or a folder, "
                     "that holds a chat model in safetensors form. A gated repository needs HF_TOKEN."
                 ) from error
         return self._model
@@ -83,11 +86,19 @@ class LocalTransport(httpx.AsyncBaseTransport):
 class _Model:
     def __init__(self, folder: Path) -> None:
         os.environ.setdefault("RUST_LOG", "off")
-        from mistralrs import Runner, Which
+        weight_bytes = sum(file.stat().st_size for file in folder.glob("*.safetensors"))
+        if not weight_bytes:
+            raise FileNotFoundError(f"{folder} has no .safetensors file")
+        if weight_bytes < TINY_BYTES:
+            # Decoding threads spin while they wait, which costs a tiny model more than they gain on a busy machine.
+            os.environ.setdefault("CANDLE_NUM_THREADS", "1")
+        from mistralrs import ModelDType, Runner, Which
 
-        self._bounds: Bounds = bounds_for(sum(file.stat().st_size for file in folder.glob("*.safetensors")))
-        which: Any = Which.Plain(model_id=str(folder))
-        self._runner = Runner(which, in_situ_quant="Q8_0", max_seqs=1, seed=0)
+        self._bounds = bounds_for(weight_bytes)
+        # On a CPU, 32-bit floats read a prompt three times as fast as 8-bit weights, in four times the memory.
+        small = weight_bytes < _UNQUANTISED_BYTES
+        which: Any = Which.Plain(model_id=str(folder), dtype=ModelDType.F32 if small else ModelDType.Auto)
+        self._runner = Runner(which, in_situ_quant=None if small else "Q8_0", max_seqs=1)
 
     def complete(self, body: Json) -> Json:
         from mistralrs import ChatCompletionRequest
@@ -110,9 +121,17 @@ class _Model:
         }
 
 
+def _cause(error: Exception) -> str:
+    """The message without the backtrace that RUST_BACKTRACE adds."""
+    return re.split(r"\n\s*(?:0: |Stack backtrace)", str(error))[0].strip()
+
+
 def _model_folder(name: str) -> Path:
     if (folder := Path(name).expanduser()).is_dir():
         return folder
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
+    if not sys.stderr.isatty():
+        disable_progress_bars()
     return Path(snapshot_download(name, allow_patterns=_MODEL_FILES, ignore_patterns=["*/*"]))

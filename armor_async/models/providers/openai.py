@@ -29,6 +29,8 @@ _OUTCOMES = {
     "length": Status.CUT_OFF,
     "content_filter": Status.REFUSED,
 }
+# Each key pays to write a long system prompt once, and one key overflows at about 15 calls a minute.
+_SYSTEM_PROMPT_SHARDS = 256
 _OLLAMA_CONTEXTS = [2**power for power in range(11, 19)]
 
 
@@ -78,13 +80,18 @@ class OpenAIWire(Wire):
         body = template.seeded(template.fields.copy(), call)
         breakpoints = self.breakpoints(call, template) if self.provider.cache_controls else []
         if breakpoints:
-            # Calls that share the first entry must reach the machine that holds it; the later entries extend it.
-            prefix = "".join(call.shared[: breakpoints[0] + 1])
-            body["prompt_cache_key"] = f"{call.role}-{crc32(prefix.encode()):08x}"
+            body["prompt_cache_key"] = self._cache_key(call, template, breakpoints[0])
         content = user_content(call, breakpoints if self.traits.explicit_cache else [], _BREAKPOINT)
         body["messages"] = [*body["messages"], {"role": "user", "content": content}]
         body[self.provider.cap_field] = call.max_tokens
         return body
+
+    def _cache_key(self, call: Call, template: Template, first_breakpoint: int) -> str:
+        """Calls that share the first entry must reach the machine that holds it. Later entries extend it."""
+        key = crc32("".join(call.shared[: first_breakpoint + 1]).encode())
+        if template.system_tokens >= self.traits.cache_minimum:
+            key %= _SYSTEM_PROMPT_SHARDS
+        return f"{call.role}-{key:x}"
 
     def usage(self, reply: Json) -> Usage | None:
         usage = reply.get("usage") or {}

@@ -51,4 +51,6 @@ def _translate(node: Schema, definitions: Schema, dialect: Dialect) -> Schema:
         result["anyOf"] = [_translate(child, definitions, dialect) for child in node["anyOf"]]
     if dialect == "anthropic" and "minItems" in result:
         result["minItems"] = min(result["minItems"], 1)
+    if dialect == "anthropic" and "enum" in result:
+        result.pop("type", None)  # as Anthropic's SDK does
     return result

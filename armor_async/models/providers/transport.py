@@ -35,7 +35,7 @@ class WholeBody(httpx.ByteStream):
 class FastTransport(httpx.AsyncBaseTransport):
     """Sends to one origin over HTTP/1.1, follows no redirect, and reads each reply whole.
 
-    A 200 carries only the headers in `watched`, in an object that is reused until one of them changes.
+    A response carries only the headers in `watched`, in an object that is reused until one of them changes.
     """
 
     def __init__(self, url: httpx.URL, env: Mapping[str, str], timeout: float, watched: Iterable[str]) -> None:
@@ -74,8 +74,6 @@ class FastTransport(httpx.AsyncBaseTransport):
         return response
 
     def _reply_headers(self, reply: Response) -> httpx.Headers:
-        if reply.status != 200:
-            return httpx.Headers(list(reply.headers.items()))
         values = list(map(reply.get_header, self._watched))
         if values != self._watched_values:
             self._watched_values = values
