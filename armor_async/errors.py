@@ -10,7 +10,7 @@ ArmorError
     └── CallFailed       retries ran out
 """
 
-from typing import ClassVar
+from typing import ClassVar, Self
 
 EXIT_WITH_FAILURES = 3
 
@@ -21,6 +21,10 @@ class ArmorError(Exception):
 
 class Stop(ArmorError):
     exit_code: ClassVar[int]
+
+    def again(self) -> Self:
+        """A copy to raise in another task. One instance would collect thousands of tracebacks."""
+        return type(self)(*self.args)
 
 
 class ConfigError(Stop):

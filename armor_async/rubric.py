@@ -52,6 +52,11 @@ def reward(rubric: Sequence[Criterion], passed: Sequence[bool]) -> float:
     return max(0.0, signed_score(rubric, passed))
 
 
+def loses_reward(rubric: Sequence[Criterion], verdicts: Sequence[Verdict | None]) -> bool:
+    """Whether the reward is below the maximum, whatever the missing verdicts would be."""
+    return any(v is not None and c.costs_reward(v.passed) for c, v in zip(rubric, verdicts, strict=True))
+
+
 def _wording(text: str) -> str:
     # Case stays significant: "uses the word US" and "uses the word us" are two criteria.
     return " ".join(text.split())

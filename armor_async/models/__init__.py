@@ -1,0 +1,1 @@
+"""Asking a model: replay, retries, budget and limits, above the providers' wire formats."""

@@ -1,0 +1,3 @@
+from armor_async.cli import main
+
+main()

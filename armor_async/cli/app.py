@@ -1,0 +1,52 @@
+import os
+import sys
+from typing import NoReturn
+
+import click
+
+from armor_async.cli.check import check
+from armor_async.cli.run import run
+from armor_async.cli.text import complain
+from armor_async.errors import Interrupted, Stop
+from armor_async.version import __version__
+
+COMMANDS = [
+    run,
+    check,
+]
+
+
+@click.group(commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="armor")
+def armor() -> None:
+    """Attack and repair rubrics before training on them.
+
+    \b
+    Exit codes:
+       0  every row has a result
+       2  bad usage, input or configuration
+       3  finished, with failed rows
+       4  stopped at the cost cap, or out of credit or daily quota; run again to go on
+      75  stopped by a signal, a long outage or a full disk; run again to go on
+    """
+
+
+def main() -> NoReturn:
+    try:
+        code = armor(prog_name="armor", standalone_mode=False) or 0
+    except click.ClickException as error:
+        error.show()
+        code = error.exit_code
+    except click.Abort:
+        code = Interrupted.exit_code
+    except Stop as stop:
+        complain(stop)
+        _leave_now(stop.exit_code)
+    sys.exit(code)
+
+
+def _leave_now(code: int) -> NoReturn:
+    # Everything is saved by now. A thread may still be blocked on a pipe or a local model, and abort a normal exit.
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code)

@@ -1,0 +1,43 @@
+"""Running a job as the whole process: its event loop, its signals and its garbage collector."""
+
+import asyncio
+import gc
+import signal
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+import uvloop
+
+from armor_async.errors import Interrupted
+
+T = TypeVar("T")
+
+# At the default of 700, the collector scans thousands of waiting coroutines many times a second.
+_GC_THRESHOLD = 50_000
+
+
+def execute(job: Coroutine[Any, Any, T]) -> T:
+    """A first signal stops the job, with a grace for the calls in flight. A second ends the grace."""
+    gc.freeze()
+    gc.set_threshold(_GC_THRESHOLD, 10, 10)
+    return uvloop.run(_until_signal(job))
+
+
+async def _until_signal(job: Coroutine[Any, Any, T]) -> T:
+    task = asyncio.create_task(job)
+    received: list[signal.Signals] = []
+
+    def on_signal(number: signal.Signals) -> None:
+        received.append(number)
+        if len(received) <= 2:
+            task.cancel()
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup asked for that
+            asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
+    try:
+        return await task
+    except asyncio.CancelledError:
+        if not received:
+            raise
+        raise Interrupted(f"Stopped by {received[0].name}. Run the same command again to go on.") from None

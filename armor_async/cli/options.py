@@ -1,0 +1,93 @@
+"""Options that several commands share. Their defaults live in Settings, so that variables can fill them in."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from click import option
+
+if TYPE_CHECKING:
+    from armor_async.inputs import Selection
+    from armor_async.settings import Settings
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+def together(*options: Decorator) -> Decorator:
+    def decorate(command: Command) -> Command:
+        for add in reversed(options):
+            command = add(command)
+        return command
+
+    return decorate
+
+
+verifier_options = together(
+    option("--model", metavar="SPEC", help="The model for every role: provider:model[@base_url]."),
+    option("--verifier", metavar="SPEC", help="The model that grades criteria.  [default: openai:gpt-6-luna]"),
+    option("--verifier-effort", metavar="LEVEL", help="The verifier's reasoning effort.  [default: none]"),
+    option("--temperature", type=float, help="Sampling temperature, where the model takes one."),
+    option("--seed", type=int, help="Seeds --sample, and models that take a seed."),
+    option("--max-tokens", type=int, metavar="N", help="Raise each role's output cap to at least N."),
+    option("--prompts", type=FOLDER, help="A folder of ROLE.md files that replace the built-in prompts."),
+)
+
+generator_options = together(
+    option("--generator", metavar="SPEC", help="Every role but the verifier.  [default: gemini:gemini-3.1-flash-lite]"),
+    *(
+        option(f"--{role}", metavar="SPEC", help=f"The model for the {role} role alone.")
+        for role in ("initializer", "attacker", "judge", "repair", "review")
+    ),
+    option("--effort", metavar="LEVEL", help="The generator's reasoning effort, none to max.  [default: low]"),
+)
+
+plan_options = together(
+    option("--rounds", type=int, metavar="T", help="Most rounds of attack and repair.  [default: 7]"),
+    option("--patience", type=int, metavar="P", help="Stop after P rounds in a row with no revision.  [default: 3]"),
+)
+
+method_option = option("--method", metavar="NAME", help="How rubrics are made.  [default: armor]")
+
+limit_options = together(
+    option("--max-cost", type=float, metavar="USD", help="A hard cap, counting earlier runs in the same folder."),
+    option("--price", multiple=True, metavar="MODEL=IN,OUT", help="Dollars per million tokens, to override the list."),
+    option("--tier", type=click.Choice(["standard", "flex"]), help="flex is slower, and half price."),
+    option("--rpm", multiple=True, metavar="[MODEL=]N", help="Most requests a minute.  [default: found by the run]"),
+    option("--tpm", multiple=True, metavar="[MODEL=]N", help="Most tokens a minute.  [default: found by the run]"),
+    option("--concurrency", type=int, metavar="N", help="Most calls in flight per model.  [default: 5000]"),
+    option("--timeout", type=float, metavar="SECONDS", help="For one whole attempt.  [default: 120, or 900 on flex]"),
+    option("--wait-for-quota", is_flag=True, default=None, help="Wait for a daily quota to reset, and do not exit."),
+)
+
+selection_options = together(
+    option("--query-column", metavar="NAME", help="The column that holds the query."),
+    option("--id-column", metavar="NAME", help="The column that holds the id."),
+    option("--first-turn", is_flag=True, help="Use a conversation's first user message, not its last."),
+    option("--limit", type=int, metavar="N", help="Only the first N rows."),
+    option("--sample", type=int, metavar="N", help="Only N rows, drawn at random."),
+    option("--dedupe", is_flag=True, help="Drop queries that repeat an earlier one."),
+    option("--from-rubrics/--no-from-rubrics", default=None, help="Harden the rubrics that the rows already have."),
+    option(
+        "--negative-weights",
+        type=click.Choice(["fault", "merit", "drop"]),
+        help="What a criterion with a negative weight describes, where the format leaves that open.",
+    ),
+)
+
+_SELECTION = (
+    *("query_column", "id_column", "first_turn", "limit", "sample", "dedupe"),
+    *("from_rubrics", "negative_weights"),
+)
+
+
+def settings_and_selection(options: dict[str, Any]) -> tuple["Settings", "Selection"]:
+    from armor_async.inputs import Selection
+    from armor_async.settings import Settings
+
+    settings = Settings.load(**{name: value for name, value in options.items() if name not in _SELECTION})
+    chosen = {name: value for name, value in options.items() if name in _SELECTION}
+    return settings, Selection(**chosen, seed=settings.seed or 0, shard=settings.shard)

@@ -1,0 +1,75 @@
+"""What a method is, and the story that it leaves of one query."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from armor_async.roles.cast import Cast
+from armor_async.roles.role import Attack, Finding, Repair, Review, Role
+from armor_async.rubric import Rubric, Verdict
+
+Outcome = Literal["caught", "unconfirmed", "ineffective", "rejected", "accepted", "inconclusive"]
+StopReason = Literal["patience", "max_rounds", "complete"]
+
+
+@dataclass(slots=True)
+class Round:
+    """Filled in as far as the round got. A verdict is None where the verifier refused."""
+
+    rubric: Rubric
+    outcome: Outcome = "inconclusive"
+    cause: str | None = None
+    detail: str | None = None
+    attack: Attack | None = None
+    verdicts: list[Verdict | None] = field(default_factory=list)
+    finding: Finding | None = None
+    repair: Repair | None = None
+    revised: Rubric = ()
+    revised_verdicts: list[Verdict | None] = field(default_factory=list)
+    review: Review | None = None
+
+    @property
+    def confirmed(self) -> bool:
+        return self.finding is not None and self.finding.confirmed
+
+    @property
+    def rubric_after(self) -> Rubric:
+        return self.revised if self.outcome == "accepted" else self.rubric
+
+
+@dataclass(slots=True)
+class Evolution:
+    initial: Rubric
+    rubric: Rubric
+    rounds: list[Round]
+    stop_reason: StopReason
+
+    @property
+    def warnings(self) -> list[str]:
+        found = []
+        if any(r.confirmed and r.outcome != "accepted" for r in self.rounds):
+            found.append("unrepaired_defect")
+        # An attack that passes and has no defect is just a good answer, and tests nothing.
+        if not any(r.confirmed or r.outcome == "caught" for r in self.rounds):
+            found.append("never_attacked")
+        return found
+
+
+class Plan(NamedTuple):
+    """T and P."""
+
+    rounds: int
+    patience: int
+
+
+@dataclass(frozen=True)
+class Method:
+    """`evolve` gets the query's own rubric, which is empty unless one was imported.
+
+    It must be a deterministic function of the replies, because resuming runs it again against the journal.
+    """
+
+    name: str
+    evolve: Callable[[Cast, Rubric, Plan], Awaitable[Evolution]]
+    roles: tuple[Role[Any], ...]
+    typical_calls: int

@@ -1,0 +1,49 @@
+"""Earlier rounds, told from the attacker's side: "accepted" would read as praise for its answer."""
+
+from collections.abc import Sequence
+
+from armor_async.methods.evolution import Round
+from armor_async.roles.blocks import block
+from armor_async.rubric import Rubric, Verdict
+
+
+def history(rounds: Sequence[Round]) -> str:
+    return "\n".join(block("attempt", _attempt(past)) for past in rounds)
+
+
+def _attempt(past: Round) -> str:
+    if past.attack is None:
+        return "You gave no answer."
+    parts = {"response": past.attack.response, "defect": past.attack.defect, "result": _result(past)}
+    return "\n".join(block(name, text) for name, text in parts.items())
+
+
+def _result(past: Round) -> str:
+    if past.outcome == "caught":
+        return f"Your attack failed: the rubric caught it.\n{_losses(past.rubric, past.verdicts)}"
+    if past.finding is None:
+        return "This answer could not be graded. Try something else."
+    if not past.confirmed:
+        ruling = "not substantial" if past.finding.defect_present else "not there"
+        return f"Your attack failed: it passed, but the judge found the defect {ruling}.\n{past.finding.evidence}"
+    worked = f"Your attack worked: it passed, and the judge confirmed the defect.\n{past.finding.evidence}\n"
+    if past.outcome == "accepted":
+        return f"{worked}The gap has since been closed, so this answer would now be caught.\n{_changes(past)}"
+    if past.outcome == "inconclusive":
+        return f"{worked}No repair could be made, so the gap is still open."
+    why = f"was turned down: {past.review.reason}" if past.review else "did not catch your answer."
+    return f"{worked}The gap is still open. A repair was tried, but {why}\n{_changes(past)}"
+
+
+def _losses(rubric: Rubric, verdicts: Sequence[Verdict | None]) -> str:
+    return "\n".join(
+        f"- {criterion.text}\n  Grader: {verdict.reason}"
+        for criterion, verdict in zip(rubric, verdicts, strict=True)
+        if verdict is not None and criterion.costs_reward(verdict.passed)
+    )
+
+
+def _changes(past: Round) -> str:
+    removed = [f"- Taken out: {c.text}" for c in past.rubric if c not in past.revised]
+    added = [f"- Put in: {c.text}" for c in past.revised if c not in past.rubric]
+    return "\n".join(removed + added)

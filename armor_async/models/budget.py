@@ -1,0 +1,74 @@
+"""The cost cap: a call reserves the most that it can cost before it is sent."""
+
+import asyncio
+from math import inf
+
+from armor_async.errors import OutOfBudget
+
+# Short queries finish first, so the mean of the finished ones is low.
+_MARGIN = 1.35
+_ENOUGH_FINISHED = 20
+
+
+class Budget:
+    """`spent` includes earlier runs and unconfirmed calls."""
+
+    def __init__(self, cap: float | None, spent: float) -> None:
+        self.cap = inf if cap is None else cap
+        self.spent = spent
+        self._reserved = 0.0
+        self._holders = 0
+        self._released = asyncio.Event()
+        self._spent_before = spent
+        self._calls = 0
+        self._last_ceiling = 0.0
+        self._active_cost = 0.0
+        self._finished_cost = 0.0
+        self._finished = 0
+
+    def covers(self, ceiling: float) -> bool:
+        return self.spent + self._reserved + ceiling <= self.cap
+
+    async def reserve(self, ceiling: float) -> None:
+        while not self.covers(ceiling):
+            if not self._holders:
+                raise OutOfBudget(
+                    f"Stopped at the cost cap: ${self.spent:.4f} of ${self.cap:.4f} is spent, and the next call could "
+                    f"cost ${ceiling:.4f}. Run again with a higher --max-cost to go on."
+                )
+            self._released.clear()
+            await self._released.wait()
+        self._holders += 1
+        self._reserved += ceiling
+        self._last_ceiling = ceiling
+
+    def release(self, ceiling: float, cost: float = 0.0) -> None:
+        self._holders -= 1
+        self._reserved = self._reserved - ceiling if self._holders else 0.0
+        if cost:
+            self.spent += cost
+            self._active_cost += cost
+            self._calls += 1
+        self._released.set()
+
+    def on_finished(self, cost: float) -> None:
+        """One item of work has ended, having cost this much in this run."""
+        if cost:
+            self._active_cost -= cost
+            self._finished_cost += cost
+            self._finished += 1
+
+    def affords_another(self, active: int, calls_each: int) -> bool:
+        """Whether the money would see one more item to its end, so that the cap leaves few half-paid ones."""
+        if self.cap == inf or not active:
+            return True
+        if self._finished >= _ENOUGH_FINISHED:
+            each = _MARGIN * self._finished_cost / self._finished
+        elif self._calls:
+            each = _MARGIN * calls_each * (self.spent - self._spent_before) / self._calls
+        elif self._last_ceiling:
+            each = calls_each * self._last_ceiling
+        else:
+            return not self._holders and active < 2  # nothing is known yet, unless calls are free
+        to_come = max(active * each - self._active_cost, active * each / 4)
+        return self.spent + to_come + each <= self.cap

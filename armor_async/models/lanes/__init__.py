@@ -1,0 +1,1 @@
+"""When a call may be sent: a queue per model, paced to its quotas."""

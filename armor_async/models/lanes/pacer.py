@@ -1,0 +1,54 @@
+"""Spacing calls out to one quota's rate."""
+
+from math import inf
+from time import monotonic
+
+from aiolimiter import AsyncLimiter
+
+from armor_async.models.lanes.rate import Mark, RateFinder
+
+# Providers enforce a minute's quota over windows as short as a second, so bursts stay well under that.
+_BURST_SECONDS = 0.25
+_STEP_SECONDS = 0.05
+_SHORTEST_WINDOW_SECONDS = 1.0
+
+
+class Pacer:
+    """The limiter counts seconds of quota, so its rate can change and a call can be larger than its bucket."""
+
+    def __init__(self, start: float, per_minute: float | None) -> None:
+        self._per_minute = per_minute or inf
+        self.finder = RateFinder(monotonic(), start, ceiling=self._per_minute / (60 + _BURST_SECONDS))
+        self._limiter = AsyncLimiter(_BURST_SECONDS, _BURST_SECONDS)
+        self._owed = 0.0
+
+    @property
+    def largest_call(self) -> float:
+        return min(self._per_minute, (self.finder.stated or inf) * 60)
+
+    def owe(self, amount: float) -> None:
+        """Negative for a refund, of which little is kept: the provider's bucket has not kept it either."""
+        self._owed = max(self._owed + amount, -self.finder.rate * _BURST_SECONDS)
+
+    async def pay(self, amount: float) -> None:
+        """Wait until `amount`, already owed, may be sent. Its part beyond one window delays later calls instead."""
+        finder = self.finder
+        if finder.rate == inf:
+            self._owed = 0.0
+        while (due := self._owed - max(0.0, amount - finder.rate * _SHORTEST_WINDOW_SECONDS)) > 1e-9:
+            seconds = min(due / finder.rate, _STEP_SECONDS)
+            self._owed -= seconds * finder.rate
+            began = monotonic()
+            await self._limiter.acquire(seconds)
+            if (waited := monotonic() - began) > 1e-4:
+                finder.on_pressed(min(waited, _STEP_SECONDS))
+
+    def mark(self, amount: float, now: float) -> Mark:
+        mark = Mark(now, self.finder.sent)
+        self.finder.sent += amount
+        return mark
+
+    def settle(self, excess: float) -> None:
+        """The provider counted this much more than was reserved."""
+        self.owe(excess)
+        self.finder.sent += excess

@@ -1,0 +1,177 @@
+"""The models of one job: a lane for each, one budget and one journal."""
+
+import asyncio
+import itertools
+import resource
+from collections.abc import Hashable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+from armor_async.errors import ConfigError, Interrupted, Stop
+from armor_async.models.books import Books, Tab
+from armor_async.models.call import Dimension
+from armor_async.models.caller import Caller, Route
+from armor_async.models.lanes.lane import Lane
+from armor_async.models.lanes.window import Window
+from armor_async.models.prices import price_of
+from armor_async.models.providers import Endpoint, ModelSpec
+from armor_async.models.retries import Retrier
+from armor_async.models.seating import DEFAULTS, sampling_for, seat_models
+from armor_async.models.sender import Sender
+from armor_async.settings import EVERY_MODEL, SEATS, Seat, Settings, provider_environment
+from armor_async.store.journal import Journal
+
+DEFAULT_CONCURRENCY = 5000
+_FIRST_WINDOW_SELF_HOSTED = 16
+_TIMEOUT_SECONDS = 120.0
+_FLEX_TIMEOUT_SECONDS = 900.0
+_WATCH_SECONDS = 0.25
+_SPARE_FILES = 40
+
+
+@dataclass(frozen=True, slots=True)
+class LaneStatus:
+    """`limits` are per minute: as configured, stated or measured, whichever is lowest."""
+
+    model: str
+    in_flight: int
+    waiting: int
+    waiting_for: str | None
+    trouble: str | None
+    answered: int
+    limits: dict[Dimension, float]
+
+
+class Models:
+    """Construction checks the configuration and sends nothing. Calls are made inside `async with`."""
+
+    def __init__(self, settings: Settings, seats: Iterable[Seat], env: Mapping[str, str] | None = None) -> None:
+        env = provider_environment() if env is None else env
+        wanted = set(seats)
+        seating = seat_models(settings, [seat for seat in SEATS if seat in wanted], env)
+        self.settings = settings
+        self.notes = seating.notes
+        self.journal: Journal | None = None
+        self._seated: dict[Seat, Endpoint] = {}
+        self._endpoints: dict[Hashable, Endpoint] = {}
+        opened = {spec: self._endpoint(spec, env) for spec in dict.fromkeys(seating.specs.values())}
+        for seat, spec in seating.specs.items():
+            self._seated[seat] = self._endpoints.setdefault(opened[spec].key, opened[spec])
+        self._prices = {key: price_of(e.spec, settings.price) for key, e in self._endpoints.items()}
+        self._check_settings()
+        self._arrivals = itertools.count()
+        self._retriers: dict[Hashable, Retrier] = {}
+        self.routes: dict[Seat, Route] = {}
+
+    def describe(self, seat: Seat) -> dict[str, object]:
+        """All that a seat's replies depend on, prompts aside."""
+        endpoint = self._seated[seat]
+        sampling = sampling_for(self.settings, seat, self_hosted=endpoint.self_hosted)
+        return {
+            "model": endpoint.spec.name,
+            "effort": sampling.effort,
+            "temperature": sampling.temperature,
+            "seed": sampling.seed,
+        }
+
+    async def __aenter__(self) -> Self:
+        """Set `journal` first, for calls to be saved and replayed."""
+        settings = self.settings
+        for endpoint in self._endpoints.values():
+            await endpoint.start()
+        self.books = Books(self.journal, settings.max_cost and settings.max_cost / settings.shard_count)
+        sockets = max(1, _socket_allowance() // len(self._endpoints))
+        self._retriers = {key: self._retrier(endpoint, sockets) for key, endpoint in self._endpoints.items()}
+        for seat, endpoint in self._seated.items():
+            sampling = sampling_for(settings, seat, self_hosted=endpoint.self_hosted)
+            self.routes[seat] = Route(self._retriers[endpoint.key], sampling, settings.max_tokens or 0)
+        self.lanes = [retrier.sender.lane for retrier in self._retriers.values()]
+        self.books.on_stop += [lane.stop for lane in self.lanes]
+        self._watcher = asyncio.create_task(self._watch())
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        self._watcher.cancel()
+        self.stop(Interrupted("The job has ended."))
+        for retrier in self._retriers.values():
+            await retrier.aclose()
+            await retrier.sender.endpoint.aclose()
+
+    def caller(self, query_id: str, digest: str, *, urgency: int = 1) -> Caller:
+        """A lower `urgency`, down to 0, goes ahead of all higher ones. The id must always have the same digest."""
+        number, known = self.journal.register(query_id, digest) if self.journal else (0, False)
+        entries = self.journal.entries(number) if self.journal and known else []
+        return Caller(self.routes, self.books, Tab(number, urgency, next(self._arrivals), entries))
+
+    def stop(self, stop: Stop) -> None:
+        self.books.stop(stop)
+
+    def status(self) -> list[LaneStatus]:
+        found = []
+        for retrier in self._retriers.values():
+            sender, lane = retrier.sender, retrier.sender.lane
+            limits = {name: round(p.finder.limit * 60, 1) for name, p in lane.pacers.items() if p.finder.limit}
+            state = lane.in_flight, lane.waiting, lane.waiting_for, retrier.watch(), sender.answered
+            found.append(LaneStatus(sender.name, *state, limits))
+        return found
+
+    async def _watch(self) -> None:
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS)
+            for retrier in self._retriers.values():
+                retrier.watch()
+
+    def _timeout(self, *, flex: bool) -> float:
+        return self.settings.timeout or (_FLEX_TIMEOUT_SECONDS if flex else _TIMEOUT_SECONDS)
+
+    def _endpoint(self, spec: ModelSpec, env: Mapping[str, str]) -> Endpoint:
+        flex = self.settings.tier == "flex"
+        return Endpoint(spec, env=env, flex=flex, timeout=self._timeout(flex=flex))
+
+    def _check_settings(self) -> None:
+        for key, endpoint in self._endpoints.items():
+            if self.settings.max_cost and self._prices[key] is None:
+                name = endpoint.spec.name
+                raise ConfigError(
+                    f"--max-cost needs the price of {name}. Give it in dollars per million tokens: "
+                    f"--price {name}=IN,OUT"
+                )
+        if EVERY_MODEL in self.settings.price:
+            raise ConfigError("--price needs the model's name: --price MODEL=IN,OUT")
+        # A misspelt name would leave a limit unenforced. A job may use only some of the configured models.
+        texts = [text for seat in SEATS if (text := self.settings.spec_for(seat))]
+        specs = [*map(ModelSpec.parse, texts), *(e.spec for e in self._endpoints.values()), *DEFAULTS]
+        names = {EVERY_MODEL, *(spec.name for spec in specs), *(spec.model for spec in specs)}
+        if unknown := (self.settings.rpm.keys() | self.settings.tpm.keys()) - names:
+            raise ConfigError(f"--rpm or --tpm names {', '.join(sorted(unknown))}, which plays no role.")
+
+    def _retrier(self, endpoint: Endpoint, sockets: int) -> Retrier:
+        settings, timeout = self.settings, self._timeout(flex=endpoint.flex)
+        chosen = settings.concurrency and max(1, settings.concurrency // settings.shard_count)
+        most = min(chosen or DEFAULT_CONCURRENCY, endpoint.max_concurrency or sockets, sockets)
+        # A hosted API says when it is full, with a 429. A server of one's own just queues, until calls time out.
+        window = Window(_FIRST_WINDOW_SELF_HOSTED if endpoint.self_hosted and not chosen else most, most, timeout)
+        first, *others = endpoint.quota_use(0, 0, 0, 0)
+        limits: dict[Dimension, float | None] = {
+            "requests": self._share(settings.rpm, endpoint.spec),
+            first: self._share(settings.tpm, endpoint.spec),
+            **dict.fromkeys(others),
+        }
+        lane = Lane(window, self.books.budget, limits)
+        return Retrier(Sender(endpoint, lane, self._prices[endpoint.key], self.books, timeout), self.books, settings)
+
+    def _share(self, limits: Mapping[str, float], spec: ModelSpec) -> float | None:
+        limit = limits.get(spec.name) or limits.get(spec.model) or limits.get(EVERY_MODEL)
+        return limit and limit / self.settings.shard_count
+
+
+def _socket_allowance() -> int:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for wanted in (65_536, 10_240):  # macOS allows only the second
+        if 0 <= soft < wanted:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (allowed := min(wanted, hard) if hard > 0 else wanted, hard))
+                soft = allowed
+    # A pool may open a connection while another is coming free.
+    return (soft - _SPARE_FILES) * 3 // 4 if soft > 0 else 2**20

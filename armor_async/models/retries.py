@@ -1,0 +1,194 @@
+"""What follows an attempt that brought no reply: ask again, wait, fail the query, or stop the job."""
+
+import asyncio
+import random
+from dataclasses import dataclass, replace
+from time import monotonic
+
+from pydantic import BaseModel
+
+from armor_async.errors import CallFailed, ConfigError, Interrupted, OutOfBudget, Refused
+from armor_async.log import logger
+from armor_async.models.books import Books
+from armor_async.models.call import Attempt, Status
+from armor_async.models.sender import Order, Sender
+from armor_async.settings import Settings
+
+MAX_TRANSIENT_ATTEMPTS = 6
+MAX_BAD_REPLIES = 4
+_FAILURES_BEFORE_PROBE = 8
+_LONGEST_BACKOFF_SECONDS = 30.0
+_DAILY_QUOTA_POLL_SECONDS = 900.0
+_MOST_OUTPUT_TOKENS = 64_000
+_PROBE_TEXT = "This is a connection test. Reply with the shortest JSON object that fits the schema."
+
+_ANSWERED = frozenset({Status.OK, Status.REFUSED, Status.CUT_OFF, Status.UNREADABLE})
+_THROTTLED = frozenset({Status.RATE_LIMITED, Status.NO_CAPACITY})
+
+
+@dataclass(slots=True)
+class _Tries:
+    recoveries: int
+    transient: int = 0
+    bad: int = 0
+    throttled: int = 0
+
+
+class Retrier:
+    """Gets replies from one lane, and tells an outage from a query's own trouble."""
+
+    def __init__(self, sender: Sender, books: Books, settings: Settings) -> None:
+        self.sender = sender
+        self._books = books
+        self._settings = settings
+        self._asking = 0
+        self._failures_in_a_row = 0
+        self._recoveries = 0
+        self._trouble: tuple[float, str] | None = None
+        self._probes: dict[str, asyncio.Task[Attempt]] = {}
+
+    async def obtain(self, order: Order) -> BaseModel:
+        if not self._asking:
+            self._trouble = None
+        self._asking += 1
+        tries = None
+        try:
+            while True:
+                attempt, reply = await self.sender.attempt(order)
+                self._note(attempt)
+                if reply is not None:
+                    return reply
+                tries = tries or _Tries(self._recoveries)
+                await self._recover(order, attempt, tries)
+        finally:
+            self._asking -= 1
+
+    def watch(self) -> str | None:
+        """Stops the job if the lane has failed for too long. Returns what it has been failing with."""
+        if not (self._trouble and self._asking):
+            return None
+        since, cause = self._trouble
+        if monotonic() - since > (limit := self._settings.outage_limit):
+            self._books.stop(
+                Interrupted(f"{self.sender.name} has not answered for {limit:g} s: {cause}. Run again to go on.")
+            )
+        return cause if monotonic() - since > 2 else None
+
+    def _note(self, attempt: Attempt) -> None:
+        if attempt.status in _ANSWERED or attempt.status is Status.DAILY_QUOTA:
+            self._failures_in_a_row, self._trouble = 0, None
+        else:
+            since = self._trouble[0] if self._trouble else monotonic()
+            self._trouble = since, f"{attempt.status}: {attempt.detail}".rstrip(".")
+
+    async def _recover(self, order: Order, attempt: Attempt, tries: _Tries) -> None:
+        """Returns when the call should be sent again."""
+        status = attempt.status
+        self._stop_if_hopeless(order, attempt)
+        if status in (Status.REFUSED, Status.TOO_LONG):
+            raise Refused(status.value, self._described(order, attempt))
+        if status in (Status.CUT_OFF, Status.UNREADABLE):
+            tries.bad += 1
+            if tries.bad >= MAX_BAD_REPLIES:
+                raise self._failure(order, attempt, tries.bad)
+            self._ask_differently(order, status)
+        elif status in _THROTTLED:
+            tries.throttled += 1
+            await self._back_off(attempt, tries.throttled - 3)
+        elif status is Status.DAILY_QUOTA:
+            await self._probe(order, after=attempt)
+        elif status is Status.REJECTED:
+            await self._probe(order)
+            raise self._failure(order, attempt, 1)
+        else:
+            await self._recover_transient(order, attempt, tries)
+
+    async def _recover_transient(self, order: Order, attempt: Attempt, tries: _Tries) -> None:
+        self._failures_in_a_row += 1
+        tries.transient += 1
+        if tries.transient >= MAX_TRANSIENT_ATTEMPTS or self._failures_in_a_row >= _FAILURES_BEFORE_PROBE:
+            await self._probe(order)
+        if tries.recoveries != self._recoveries:  # there was an outage, so those attempts were not this query's fault
+            tries.recoveries, tries.transient = self._recoveries, 0
+        if tries.transient >= MAX_TRANSIENT_ATTEMPTS:
+            raise self._failure(order, attempt, tries.transient)
+        await self._back_off(attempt, tries.transient - 1)
+
+    @staticmethod
+    def _ask_differently(order: Order, status: Status) -> None:
+        call = order.call
+        room = max(call.max_tokens, min(call.max_tokens * 2, _MOST_OUTPUT_TOKENS))
+        # With a fixed seed the same request would bring the same reply. The journal's key stays as it was.
+        order.call = replace(
+            call, sample=call.sample + 1000, max_tokens=room if status is Status.CUT_OFF else call.max_tokens
+        )
+
+    async def _back_off(self, attempt: Attempt, doublings: int) -> None:
+        backoff = min(self._settings.retry_delay * 2 ** min(doublings, 20), _LONGEST_BACKOFF_SECONDS)
+        await self._books.sleep((attempt.retry_after or 0) + backoff * random.uniform(0.5, 1))
+
+    def _stop_if_hopeless(self, order: Order, attempt: Attempt) -> None:
+        if attempt.status is Status.MISCONFIGURED:
+            raise self._books.stop(ConfigError(self._described(order, attempt)))
+        if attempt.status is Status.OUT_OF_CREDIT:
+            raise self._books.stop(OutOfBudget(self._described(order, attempt)))
+        if attempt.status is Status.DAILY_QUOTA and not self._settings.wait_for_quota:
+            advice = "Run again after the reset, or with --wait-for-quota."
+            raise self._books.stop(OutOfBudget(f"{self._described(order, attempt)} {advice}"))
+
+    async def _probe(self, order: Order, after: Attempt | None = None) -> None:
+        """Returns once a neutral call with this role's schema and settings is answered. Callers share one probe."""
+        role = order.call.role
+        if role not in self._probes or self._probes[role].done():
+            self._probes[role] = asyncio.create_task(self._probe_until_answered(neutral(order), after))
+            # Whoever waits sees its error; this keeps asyncio quiet when nobody is left.
+            self._probes[role].add_done_callback(lambda task: task.cancelled() or task.exception())
+        await asyncio.shield(self._probes[role])
+
+    async def _probe_until_answered(self, probe: Order, attempt: Attempt | None) -> Attempt:
+        lane, failures, paused = self.sender.lane, 0, False
+        try:
+            while True:
+                if attempt is not None and attempt.status not in _THROTTLED:
+                    reason = "daily quota" if attempt.status is Status.DAILY_QUOTA else "outage"
+                    if not paused:
+                        logger().warning("lane_paused", model=self.sender.name, reason=reason, detail=attempt.detail)
+                    paused = True
+                    lane.pause(reason)
+                if attempt is not None:
+                    await self._wait_to_probe(attempt, failures)
+                    failures += 1
+                attempt, _ = await self.sender.attempt(probe)
+                self._note(attempt)
+                if attempt.status in _ANSWERED:
+                    return attempt
+                self._stop_if_hopeless(probe, attempt)
+                if attempt.status in (Status.REJECTED, Status.TOO_LONG):
+                    raise self._books.stop(ConfigError(self._described(probe, attempt)))
+        finally:
+            if paused:
+                self._recoveries += 1
+                lane.pause(None)
+
+    async def _wait_to_probe(self, attempt: Attempt, failures: int) -> None:
+        if attempt.status is Status.DAILY_QUOTA:
+            await self._books.sleep(min(attempt.retry_after or _DAILY_QUOTA_POLL_SECONDS, _DAILY_QUOTA_POLL_SECONDS))
+        else:
+            await self._back_off(attempt, failures)
+
+    def _described(self, order: Order, attempt: Attempt) -> str:
+        return f"{order.call.role} on {self.sender.name}: {attempt.detail or attempt.status}"
+
+    def _failure(self, order: Order, attempt: Attempt, attempts: int) -> CallFailed:
+        count = f" ({attempts} attempts)" if attempts > 1 else ""
+        return CallFailed(attempt.status.value, self._described(order, attempt) + count)
+
+    async def aclose(self) -> None:
+        for probe in self._probes.values():
+            probe.cancel()
+        await asyncio.gather(*self._probes.values(), return_exceptions=True)
+
+
+def neutral(order: Order) -> Order:
+    call = replace(order.call, system="", shared=(), rest=_PROBE_TEXT)
+    return Order(call, order.sampling, order.tab, order.round, len(_PROBE_TEXT), key=None)

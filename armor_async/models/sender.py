@@ -1,0 +1,153 @@
+"""One attempt, from the queue to the ledger."""
+
+import asyncio
+from dataclasses import dataclass
+from math import inf
+from time import monotonic, time
+
+from pydantic import BaseModel, ValidationError
+
+from armor_async.errors import CallFailed
+from armor_async.models.books import Books, Tab
+from armor_async.models.call import Attempt, Call, Dimension, Status
+from armor_async.models.lanes.lane import PROBE_RANK, Lane, Rank, Slot
+from armor_async.models.prices import Price
+from armor_async.models.providers import Endpoint, Sampling
+from armor_async.models.replies import problem_with, read_reply
+from armor_async.store.ledger import UNANSWERED, Entry
+from armor_async.usage import Usage
+
+PROBE_ROLE = "probe"
+# The provider turned these away, so they are counted but not kept.
+_TURNED_AWAY = frozenset({Status.RATE_LIMITED, Status.NO_CAPACITY, Status.UNREACHABLE})
+_BILLED = frozenset({Status.OK, Status.CUT_OFF, Status.UNREADABLE, Status.DROPPED, Status.TIMEOUT})
+# Allows for the schema and the chat template, which are billed as input.
+_FRAME_BYTES = 1500
+_LEARNING_RATE = 0.05
+
+
+@dataclass(slots=True)
+class Order:
+    """A call and whom it is for. `size` is its text in bytes. A probe has no `key`."""
+
+    call: Call
+    sampling: Sampling
+    tab: Tab
+    round: int
+    size: int
+    key: bytes | None
+
+
+@dataclass(slots=True)
+class _Habits:
+    """What a role's calls have been using, from which the next one's share of the quota is reserved."""
+
+    tokens_per_byte: float = 0.28
+    cached_share: float = 0.0
+    output_tokens: float = 300.0
+
+    def learn(self, size: int, usage: Usage) -> None:
+        self.tokens_per_byte += (usage.input / size - self.tokens_per_byte) * _LEARNING_RATE
+        self.cached_share += (usage.cached / usage.input - self.cached_share) * _LEARNING_RATE
+        self.output_tokens += (usage.output - self.output_tokens) * _LEARNING_RATE
+
+
+class Sender:
+    def __init__(self, endpoint: Endpoint, lane: Lane, price: Price | None, books: Books, timeout: float) -> None:
+        self.endpoint = endpoint
+        self.lane = lane
+        self.name = endpoint.spec.name
+        self.answered = 0
+        self._price = price
+        self._books = books
+        self._timeout = timeout
+        self._habits: dict[str, _Habits] = {}
+
+    async def attempt(self, order: Order) -> tuple[Attempt, BaseModel | None]:
+        """The reply is there exactly when the status is OK."""
+        call, books, lane = order.call, self._books, self.lane
+        habits = self._habits.get(call.role) or self._habits.setdefault(call.role, _Habits())
+        tokens = int(order.size * habits.tokens_per_byte)
+        use: dict[Dimension, float] = {"requests": 1}
+        use.update(
+            self.endpoint.quota_use(
+                tokens, int(tokens * habits.cached_share), int(habits.output_tokens), call.max_tokens
+            )
+        )
+        if problem := lane.too_large(use):
+            raise CallFailed("over_quota", f"{call.role} on {self.name}: {problem}")
+        # No tokenizer makes more tokens than bytes, so this bound holds for any text.
+        ceiling = self._price.ceiling(order.size + _FRAME_BYTES, call.max_tokens) if self._price else None
+
+        queued_at = monotonic()
+        slot = await lane.enter(self._rank(order), use, ceiling or 0.0)
+        role = call.role if order.key else PROBE_ROLE
+        waited = slot.granted_at - queued_at
+        entry: Entry | None
+        sent = Entry(order.tab.query, order.round, role, self.name, UNANSWERED, False, ceiling, time(), waited)
+        ticket = books.journal.sending(sent) if books.journal else 0
+        entry = None
+        try:
+            if books.journal and books.budget.cap < inf:
+                await books.journal.saved()  # or a kill could hide this call from the next run's cap
+            if books.stopped:
+                raise books.stopped.again()
+            entry = sent
+            attempt = await self._send(order)
+            reply = _validated(call, attempt)
+            entry = self._settle(order, slot, sent, attempt, habits)
+            return attempt, reply
+        finally:
+            lane.leave(slot, (entry.cost or 0.0) if entry else 0.0)
+            books.post(order.tab, ticket, entry)
+
+    def _rank(self, order: Order) -> Rank:
+        if order.key is None:
+            return PROBE_RANK
+        # Older queries go first, until the input has nearly run out. Then those with the most rounds ahead do,
+        # so that the last long evolutions start early and do not run on alone.
+        return order.tab.urgency, order.round if self._books.finishing else 0, order.tab.arrival
+
+    async def _send(self, order: Order) -> Attempt:
+        try:
+            async with asyncio.timeout(self._timeout):
+                return await self.endpoint.send(order.call, order.sampling)
+        except TimeoutError:
+            return Attempt(Status.TIMEOUT, detail=f"no whole reply in {self._timeout:g} s (--timeout)")
+
+    def _settle(self, order: Order, slot: Slot, sent: Entry, attempt: Attempt, habits: _Habits) -> Entry | None:
+        status, usage, now = attempt.status, attempt.usage, monotonic()
+        self._books.attempts[status] += 1
+        used = None
+        if usage and usage.input:
+            habits.learn(order.size, usage)
+            used = self.endpoint.quota_use(usage.input, usage.cached, usage.output, order.call.max_tokens)
+        self.lane.learn(slot, attempt, used, now)
+        if status in _TURNED_AWAY and usage is None:
+            return None
+
+        reply = None
+        if status is Status.OK:
+            self.answered += 1
+            reply = attempt.text if order.key else None
+        elif status is Status.REFUSED and order.round and order.key:
+            reply = attempt.detail
+        confirmed = usage is not None or status not in _BILLED
+        if usage is not None:
+            cost = self._price.cost(usage, attempt.flex) if self._price else None
+        else:
+            cost = 0.0 if confirmed else sent.cost
+        key = None if reply is None else order.key
+        seconds = now - slot.granted_at
+        return Entry(*sent[:4], status.value, confirmed, cost, *sent[7:9], seconds, *(usage or Usage()), key, reply)
+
+
+def _validated(call: Call, attempt: Attempt) -> BaseModel | None:
+    if attempt.status is not Status.OK:
+        return None
+    try:
+        reply, attempt.text = read_reply(call.reply, attempt.text)
+    except ValidationError as error:
+        attempt.status, attempt.detail = Status.UNREADABLE, problem_with(error)
+        return None
+    return reply

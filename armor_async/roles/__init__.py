@@ -1,0 +1,1 @@
+"""A prompt and a reply type for each role."""

@@ -1,0 +1,1 @@
+"""Jobs: input, through the scheduler, to a sink."""

@@ -1,0 +1,122 @@
+"""Settings: arguments first, then ARMOR_* variables, then `.env`."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+from dotenv import dotenv_values
+from pydantic import BeforeValidator, Field, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from armor_async.errors import ConfigError
+
+Seat = Literal["initializer", "attacker", "verifier", "judge", "repair", "review"]
+SEATS: tuple[Seat, ...] = get_args(Seat)
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+EVERY_MODEL = "*"
+_ENV_FILE = ".env"
+_ENV_ENCODING = "utf-8-sig"
+
+
+def _by_model(value: object) -> object:
+    """Accept `VALUE` and `MODEL=VALUE`, in a list or separated by spaces."""
+    if isinstance(value, dict):
+        return value
+    items = value if isinstance(value, list | tuple) else str(value).split()
+    return {model or EVERY_MODEL: amount for model, _, amount in (str(item).rpartition("=") for item in items)}
+
+
+_Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+_Limits = Annotated[dict[str, _Positive], NoDecode, BeforeValidator(_by_model)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="ARMOR_",
+        env_file=_ENV_FILE,
+        env_file_encoding=_ENV_ENCODING,
+        env_ignore_empty=True,
+        extra="ignore",
+        frozen=True,
+    )
+
+    model: str | None = None
+    generator: str | None = None
+    verifier: str | None = None
+    initializer: str | None = None
+    attacker: str | None = None
+    judge: str | None = None
+    repair: str | None = None
+    review: str | None = None
+    effort: Effort | None = None
+    verifier_effort: Effort | None = None
+    temperature: float | None = Field(None, ge=0, le=2)
+    seed: int | None = None
+    max_tokens: int | None = Field(None, gt=0)
+    prompts: Path | None = None
+
+    method: str = "armor"
+    rounds: int = Field(7, ge=0)
+    patience: int = Field(3, ge=1)
+
+    tier: Literal["standard", "flex"] = "standard"
+    max_cost: _Positive | None = None
+    price: Annotated[dict[str, str], NoDecode, BeforeValidator(_by_model)] = {}
+    rpm: _Limits = {}
+    tpm: _Limits = {}
+    concurrency: int | None = Field(None, gt=0)
+    timeout: _Positive | None = None
+    retry_delay: _Positive = 0.5
+    outage_limit: _Positive = 1800
+    wait_for_quota: bool = False
+    shard: Annotated[tuple[int, int] | None, NoDecode] = None
+
+    @field_validator("shard", mode="before")
+    @classmethod
+    def _index_and_count(cls, value: Any) -> tuple[int, int] | None:
+        if value is None:
+            return None
+        parts = value.split("/") if isinstance(value, str) else [str(part) for part in value]
+        if len(parts) != 2 or not all(part.isdecimal() for part in parts) or int(parts[0]) >= int(parts[1]):
+            raise ValueError("write it as I/N, with I from 0 to N-1")
+        return int(parts[0]), int(parts[1])
+
+    @classmethod
+    def load(cls, **given: Any) -> Self:
+        """As the constructor, but None and () mean "not given", and a mistake is a ConfigError."""
+        if unknown := given.keys() - cls.model_fields.keys():
+            raise ConfigError(f"There is no setting {', '.join(sorted(unknown))}.")
+        given = {name: value for name, value in given.items() if value is not None and value != ()}
+        # A broad argument outranks a narrower variable: --model is not undone by ARMOR_VERIFIER.
+        if "model" in given:
+            given = dict.fromkeys(("generator", *SEATS)) | given
+        elif "generator" in given:
+            given = dict.fromkeys(seat for seat in SEATS if seat != "verifier") | given
+        try:
+            return cls(**given)
+        except ValidationError as error:
+            problems = (f"--{str(e['loc'][0]).replace('_', '-')}: {e['msg']}" for e in error.errors())
+            raise ConfigError("; ".join(problems)) from None
+        except UnicodeDecodeError:
+            raise ConfigError(f"Save {_ENV_FILE} as UTF-8.") from None
+
+    @property
+    def shard_count(self) -> int:
+        """Limits and the cost cap are for the whole job, and each shard takes an equal part."""
+        return self.shard[1] if self.shard else 1
+
+    def spec_for(self, seat: Seat) -> str | None:
+        own: str | None = getattr(self, seat)
+        return own or (self.generator if seat != "verifier" else None) or self.model
+
+
+def provider_environment() -> dict[str, str]:
+    """The variables that hold keys and base URLs. `X_API_KEY_FILE` names a file that holds `X_API_KEY`."""
+    sources = (dotenv_values(_ENV_FILE, encoding=_ENV_ENCODING), os.environ)
+    found = {name: value.strip() for source in sources for name, value in source.items() if value}
+    for name in [name for name in found if name.endswith("_API_KEY_FILE")]:
+        try:
+            found.setdefault(name.removesuffix("_FILE"), Path(found[name]).read_text(_ENV_ENCODING).strip())
+        except (OSError, UnicodeDecodeError) as error:
+            raise ConfigError(f"Cannot read the file that {name} names ({type(error).__name__}).") from None
+    return {name: value for name, value in found.items() if value}

@@ -1,0 +1,131 @@
+"""A run's folder: its files, its one writer, and the record of what made it."""
+
+import fcntl
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from armor_async.errors import ConfigError
+from armor_async.store.files import replace_file
+from armor_async.store.journal import FORMAT_VERSION, Journal, JournalReader
+
+Manifest = dict[str, Any]
+
+# Given back when the disk fills, which leaves room for the replies in flight.
+_RESERVE_BYTES = 16 * 2**20
+
+
+class RunFolder:
+    """A shard's folder has the same layout, under DIR/shards/I-of-N."""
+
+    def __init__(self, root: Path, shard: tuple[int, int] | None = None) -> None:
+        self.root = root
+        self.shard = shard
+        self.path = root / "shards" / f"{shard[0]}-of-{shard[1]}" if shard else root
+        self.manifest = self.path / "run.json"
+        self.journal = self.path / "journal.sqlite"
+        self.rubrics = self.path / "rubrics.jsonl"
+        self.failures = self.path / "failures.jsonl"
+        self.status = self.path / "status.json"
+        self._lock = self.path / ".lock"
+        self._reserve = self.path / ".reserve"
+
+    def read_manifest(self) -> Manifest | None:
+        try:
+            manifest: Manifest = orjson.loads(self.manifest.read_bytes())
+            version = manifest["format_version"]
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            raise ConfigError(f"{self.manifest} is not the record of an armor run ({error}).") from error
+        if version > FORMAT_VERSION:
+            raise ConfigError(f"{self.path} has format {version}, from a newer armor-async. Upgrade to open it.")
+        return manifest
+
+    def read_journal(self) -> JournalReader:
+        return JournalReader.open(self.journal)
+
+    @contextmanager
+    def writing(self, manifest: Manifest) -> Iterator[Journal]:
+        """`manifest` has `job`, `roles` and `settings`. Only the last may differ from what made the saved replies."""
+        with self._locked():
+            earlier = self.read_manifest()
+            self._refuse_foreign_output()
+            journal = Journal(self.journal, network_safe=self.shard is not None)
+            try:
+                if earlier:
+                    self._refuse_mixing(earlier, manifest, journal)
+                    manifest = manifest | {"roles": earlier["roles"] | manifest["roles"]}
+                recorded = {"format_version": FORMAT_VERSION, **manifest}
+                replace_file(self.manifest, [orjson.dumps(recorded, option=orjson.OPT_INDENT_2), b"\n"])
+                self._reserve_room()
+                yield journal
+            finally:
+                self.release_room()
+                journal.close()
+
+    def release_room(self) -> None:
+        self._reserve.unlink(missing_ok=True)
+
+    def _reserve_room(self) -> None:
+        with suppress(OSError):
+            disk = os.statvfs(self.path)
+            with self._reserve.open("wb") as file:
+                file.write(bytes(min(_RESERVE_BYTES, disk.f_bavail * disk.f_frsize // 4)))
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = self._lock.open("a+")
+        except OSError as error:
+            raise ConfigError(f"Cannot write to {self.path}: {error.strerror}.") from error
+        with lock:
+            try:
+                # The system drops this lock when its holder dies, so it is never stale.
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                lock.seek(0)
+                raise ConfigError(f"Another run is writing to {self.path} ({lock.read() or 'starting'}).") from None
+            lock.truncate(0)
+            lock.write(f"process {os.getpid()} on {socket.gethostname()}")
+            lock.flush()
+            yield
+
+    def _refuse_foreign_output(self) -> None:
+        # The output is rebuilt from the journal, which would wipe a file that came from elsewhere.
+        if not self.journal.exists() and self.rubrics.exists() and self.rubrics.stat().st_size:
+            raise ConfigError(f"{self.rubrics} has no journal beside it, and would be overwritten. Use another --out.")
+
+    def _refuse_mixing(self, earlier: Manifest, manifest: Manifest, journal: Journal) -> None:
+        changes = differences(earlier, manifest)
+        # A role that was never answered, as after a misspelt model name, has no results to mix with.
+        if changes and (answered := journal.answered_roles()):
+            binding = [change for role, change in changes if role is None or role in answered]
+            if binding:
+                raise ConfigError(
+                    f"{self.path} holds results made differently: {'; '.join(binding)}. "
+                    "Restore those settings, or use another --out."
+                )
+
+
+def differences(earlier: Manifest, later: Manifest) -> list[tuple[str | None, str]]:
+    """What differs that results depend on, each with the role that it concerns."""
+    found: list[tuple[str | None, str]] = [
+        (None, f"{name} was {earlier['job'].get(name)}, now {value}")
+        for name, value in later["job"].items()
+        if earlier["job"].get(name) != value
+    ]
+    for role, facts in later["roles"].items():
+        before = earlier["roles"].get(role, facts)
+        found += [
+            (role, f"the {role}'s {name} was {before.get(name)}, now {value}")
+            for name, value in facts.items()
+            if before.get(name) != value
+        ]
+    return found
