@@ -109,6 +109,13 @@ async def test_limits_follow_the_headers(serve):
     assert (first, changed) == ({"requests": 60}, {"requests": 90})
 
 
+async def test_an_error_brings_its_hints(serve):
+    headers = "Retry-After: 2\r\nanthropic-ratelimit-output-tokens-remaining: 0\r\n"
+    address, _ = await serve(http(b"{}", 429, headers))
+    attempt = await send(f"http://{address}")
+    assert (attempt.retry_after, attempt.exceeded) == (2, "output_tokens")
+
+
 async def test_a_redirect_is_not_followed(serve):
     other, heads = await serve(http())
     address, _ = await serve(http(b"", 307, f"location: http://{other}/\r\n"))

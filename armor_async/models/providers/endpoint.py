@@ -13,7 +13,7 @@ from armor_async.models.providers.anthropic import AnthropicWire
 from armor_async.models.providers.catalog import PROVIDERS
 from armor_async.models.providers.failures import classify, error_inside
 from armor_async.models.providers.gemini import TIER_HEADER, GeminiWire
-from armor_async.models.providers.hints import LIMIT_HEADERS, RETRY_HEADERS, header_limits
+from armor_async.models.providers.hints import ERROR_HEADERS, LIMIT_HEADERS, header_limits
 from armor_async.models.providers.local import LocalTransport
 from armor_async.models.providers.openai import OpenAIWire
 from armor_async.models.providers.spec import ModelSpec, Sampling
@@ -60,7 +60,7 @@ class Endpoint:
         self._transport = transport or (
             LocalTransport(spec.model)
             if in_process
-            else FastTransport(self._url, env, timeout, watched=(*LIMIT_HEADERS, *RETRY_HEADERS, TIER_HEADER))
+            else FastTransport(self._url, env, timeout, watched=(*LIMIT_HEADERS, TIER_HEADER), on_error=ERROR_HEADERS)
         )
         self._last_headers: httpx.Headers | None = None
         self._limits: Mapping[Dimension, float] | None = None

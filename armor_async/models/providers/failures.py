@@ -111,7 +111,7 @@ def classify(code: int, headers: Mapping[str, str], reply: Any, body: bytes, *, 
         attempt.retry_after = hints.until_pacific_midnight()
     elif status is Status.RATE_LIMITED:
         attempt.limits = hints.violated_limits(error)
-        named = hints.named_dimension(f"{error.get('type')} {message}")
+        named = hints.named_dimension(f"{error.get('type')} {message}") or hints.exhausted_dimension(headers)
         attempt.exceeded = next(iter(attempt.limits)) if attempt.limits else named
     return attempt, remedy
 

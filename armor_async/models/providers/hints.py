@@ -19,7 +19,8 @@ LIMIT_HEADERS: dict[str, Dimension] = {
     "anthropic-ratelimit-input-tokens-limit": "input_tokens",
     "anthropic-ratelimit-output-tokens-limit": "output_tokens",
 }
-RETRY_HEADERS = ("retry-after-ms", "retry-after", "x-should-retry")
+_REMAINING_HEADERS = {name.replace("-limit", "-remaining"): dimension for name, dimension in LIMIT_HEADERS.items()}
+ERROR_HEADERS = ("retry-after-ms", "retry-after", "x-should-retry", *_REMAINING_HEADERS)
 _DIMENSION_WORDS: dict[str, Dimension] = {
     r"input.?tokens?": "input_tokens",
     r"output.?tokens?": "output_tokens",
@@ -49,6 +50,12 @@ def violated_limits(error: Json) -> dict[Dimension, float] | None:
 
 def named_dimension(text: str) -> Dimension | None:
     return next((name for words, name in _DIMENSION_WORDS.items() if re.search(words, text, re.IGNORECASE)), None)
+
+
+def exhausted_dimension(headers: Mapping[str, str]) -> Dimension | None:
+    """The quota with nothing remaining, if there is just one."""
+    empty = {dimension for name, dimension in _REMAINING_HEADERS.items() if headers.get(name) == "0"}
+    return empty.pop() if len(empty) == 1 else None
 
 
 def retry_after(headers: Mapping[str, str], error: Json) -> float | None:

@@ -36,9 +36,12 @@ class FastTransport(httpx.AsyncBaseTransport):
     """Sends to one origin over HTTP/1.1, follows no redirect, and reads each reply whole.
 
     A response carries only the headers in `watched`, in an object that is reused until one of them changes.
+    An error carries those in `on_error` too.
     """
 
-    def __init__(self, url: httpx.URL, env: Mapping[str, str], timeout: float, watched: Iterable[str]) -> None:
+    def __init__(
+        self, url: httpx.URL, env: Mapping[str, str], timeout: float, *, watched: Iterable[str], on_error: Iterable[str]
+    ) -> None:
         builder = (
             ClientBuilder()
             .http1_only()
@@ -52,6 +55,7 @@ class FastTransport(httpx.AsyncBaseTransport):
         except ValueError as error:
             raise ConfigError(f"Cannot set up TLS. Check {', '.join(_CA_VARIABLES)}: {error}") from error
         self._watched = tuple(watched)
+        self._on_error = (*self._watched, *on_error)
         self._watched_values: list[str | None] = []
         self._watched_headers = httpx.Headers()
         self._url: httpx.URL | None = None
@@ -74,11 +78,12 @@ class FastTransport(httpx.AsyncBaseTransport):
         return response
 
     def _reply_headers(self, reply: Response) -> httpx.Headers:
-        values = list(map(reply.get_header, self._watched))
+        names = self._watched if reply.status == 200 else self._on_error
+        values = list(map(reply.get_header, names))
         if values != self._watched_values:
             self._watched_values = values
             self._watched_headers = httpx.Headers(
-                {name: value for name, value in zip(self._watched, values, strict=True) if value}
+                {name: value for name, value in zip(names, values, strict=True) if value}
             )
         return self._watched_headers
 
