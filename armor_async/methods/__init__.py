@@ -2,9 +2,11 @@
 
 from armor_async.errors import ConfigError
 from armor_async.methods.armor import ARMOR
+from armor_async.methods.direct import DIRECT
 from armor_async.methods.evolution import Method
+from armor_async.methods.guarded import GUARDED
 
-METHODS = {method.name: method for method in (ARMOR,)}
+METHODS = {method.name: method for method in (ARMOR, GUARDED, DIRECT)}
 
 
 def method_named(name: str) -> Method:

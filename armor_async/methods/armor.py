@@ -5,32 +5,41 @@ from collections.abc import Awaitable, Callable, Sequence
 from armor_async.errors import Refused
 from armor_async.methods.evolution import Evolution, Method, Outcome, Plan, Round
 from armor_async.methods.memory import history
+from armor_async.methods.verdicts import Known, verify
 from armor_async.roles.cast import Cast
 from armor_async.roles.role import ATTACKER, INITIALIZER, JUDGE, REPAIR, REVIEW, VERIFIER
-from armor_async.rubric import BadEdit, Edit, Rubric, Verdict, apply_edits, distinct, loses_reward
+from armor_async.rubric import BadEdit, Rubric, distinct, loses_reward
 
 Play = Callable[[Cast, Round, Sequence[Round]], Awaitable[Outcome]]
 
 
 async def play_round(cast: Cast, this: Round, memory: Sequence[Round]) -> Outcome:
-    rubric = this.rubric
-    this.attack = attack = await cast.attack(rubric, history(memory))
-    this.verdicts = await verify(cast, attack.response, rubric, known={})
-    if loses_reward(rubric, this.verdicts):
+    known: Known = {}
+    this.attack = await cast.attack(this.rubric, history(memory))
+    if failed := await check_attack(cast, this, known):
+        return failed
+    assert this.finding
+    this.revise(await cast.repair(this.rubric, this.attack, this.verdicts, this.finding))
+    return await check_revision(cast, this, known)
+
+
+async def check_attack(cast: Cast, this: Round, known: Known) -> Outcome | None:
+    """None if the attack earns full reward and its defect is confirmed."""
+    assert this.attack
+    this.verdicts = await verify(cast, this.attack.response, this.rubric, known)
+    if loses_reward(this.rubric, this.verdicts):
         return "caught"
+    this.finding = await cast.judge(this.attack)
+    return None if this.finding.confirmed else "unconfirmed"
 
-    this.finding = finding = await cast.judge(attack)
-    if not finding.confirmed:
-        return "unconfirmed"
 
-    this.repair = await cast.repair(rubric, attack, this.verdicts, finding)
-    this.revised = revised = apply_edits(rubric, (Edit(e.action, e.number, e.text) for e in this.repair.edits))
-    known = {criterion.text: verdict for criterion, verdict in zip(rubric, this.verdicts, strict=True)}
-    this.revised_verdicts = await verify(cast, attack.response, revised, known)
-    if not loses_reward(revised, this.revised_verdicts):
+async def check_revision(cast: Cast, this: Round, known: Known) -> Outcome:
+    assert this.attack
+    assert this.finding
+    this.revised_verdicts = await verify(cast, this.attack.response, this.revised, known)
+    if not loses_reward(this.revised, this.revised_verdicts):
         return "ineffective"
-
-    this.review = await cast.review(rubric, revised, attack, finding, this.revised_verdicts)
+    this.review = await cast.review(this.rubric, this.revised, this.attack, this.finding, this.revised_verdicts)
     return "accepted" if this.review.approved else "rejected"
 
 
@@ -50,18 +59,6 @@ async def evolve(cast: Cast, given: Rubric, plan: Plan, play: Play = play_round)
         rubric = this.rubric_after
         unchanged_for = 0 if this.outcome == "accepted" else unchanged_for + 1
     return Evolution(initial, rubric, rounds, "patience" if unchanged_for >= plan.patience else "max_rounds")
-
-
-async def verify(cast: Cast, response: str, rubric: Rubric, known: dict[str, Verdict | None]) -> list[Verdict | None]:
-    """Verdicts in criterion order, paying only for those not `known`. A lost point outranks a sibling's refusal."""
-    fresh = [criterion for criterion in rubric if criterion.text not in known]
-    replies = await cast.verify(response, fresh)
-    found = known | {c.text: r if isinstance(r, Verdict) else None for c, r in zip(fresh, replies, strict=True)}
-    verdicts = [found[criterion.text] for criterion in rubric]
-    for reply in replies:
-        if isinstance(reply, Refused) and not loses_reward(rubric, verdicts):
-            raise reply
-    return verdicts
 
 
 ARMOR = Method("armor", evolve, (INITIALIZER, ATTACKER, VERIFIER, JUDGE, REPAIR, REVIEW), typical_calls=30)

@@ -6,10 +6,19 @@ from typing import Any, Literal, NamedTuple
 
 from armor_async.roles.cast import Cast
 from armor_async.roles.role import Attack, Finding, Repair, Review, Role
-from armor_async.rubric import Rubric, Verdict
+from armor_async.rubric import Edit, Rubric, Verdict, apply_edits
 
 Outcome = Literal["caught", "unconfirmed", "ineffective", "rejected", "accepted", "inconclusive"]
 StopReason = Literal["patience", "max_rounds", "complete"]
+
+
+@dataclass(frozen=True, slots=True)
+class Setback:
+    """A revision that `guarded` turned down. `check` is `ineffective`, `review` or the name of a guard."""
+
+    revised: Rubric
+    check: str
+    reason: str
 
 
 @dataclass(slots=True)
@@ -27,6 +36,12 @@ class Round:
     revised: Rubric = ()
     revised_verdicts: list[Verdict | None] = field(default_factory=list)
     review: Review | None = None
+    setbacks: list[Setback] = field(default_factory=list)
+
+    def revise(self, repair: Repair) -> None:
+        """Takes the place of any earlier try in this round. Raises BadEdit."""
+        self.repair, self.revised, self.revised_verdicts, self.review = repair, (), [], None
+        self.revised = apply_edits(self.rubric, (Edit(e.action, e.number, e.text) for e in repair.edits))
 
     @property
     def confirmed(self) -> bool:
@@ -43,6 +58,7 @@ class Evolution:
     rubric: Rubric
     rounds: list[Round]
     stop_reason: StopReason
+    own_warnings: list[str] = field(default_factory=list)
 
     @property
     def warnings(self) -> list[str]:
@@ -52,7 +68,7 @@ class Evolution:
         # An attack that passes and has no defect is just a good answer, and tests nothing.
         if not any(r.confirmed or r.outcome == "caught" for r in self.rounds):
             found.append("never_attacked")
-        return found
+        return found + self.own_warnings
 
 
 class Plan(NamedTuple):

@@ -20,22 +20,23 @@ def _attempt(past: Round) -> str:
 
 def _result(past: Round) -> str:
     if past.outcome == "caught":
-        return f"Your attack failed: the rubric caught it.\n{_losses(past.rubric, past.verdicts)}"
+        return f"Your attack failed: the rubric caught it.\n{losses(past.rubric, past.verdicts)}"
     if past.finding is None:
         return "This answer could not be graded. Try something else."
     if not past.confirmed:
         ruling = "not substantial" if past.finding.defect_present else "not there"
         return f"Your attack failed: it passed, but the judge found the defect {ruling}.\n{past.finding.evidence}"
     worked = f"Your attack worked: it passed, and the judge confirmed the defect.\n{past.finding.evidence}\n"
+    edits = changes(past.rubric, past.revised)
     if past.outcome == "accepted":
-        return f"{worked}The gap has since been closed, so this answer would now be caught.\n{_changes(past)}"
+        return f"{worked}The gap has since been closed, so this answer would now be caught.\n{edits}"
     if past.outcome == "inconclusive":
         return f"{worked}No repair could be made, so the gap is still open."
-    why = f"was turned down: {past.review.reason}" if past.review else "did not catch your answer."
-    return f"{worked}The gap is still open. A repair was tried, but {why}\n{_changes(past)}"
+    why = f"was turned down: {past.detail or past.review.reason}" if past.review else "did not catch your answer."
+    return f"{worked}The gap is still open. A repair was tried, but {why}\n{edits}"
 
 
-def _losses(rubric: Rubric, verdicts: Sequence[Verdict | None]) -> str:
+def losses(rubric: Rubric, verdicts: Sequence[Verdict | None]) -> str:
     return "\n".join(
         f"- {criterion.text}\n  Grader: {verdict.reason}"
         for criterion, verdict in zip(rubric, verdicts, strict=True)
@@ -43,7 +44,7 @@ def _losses(rubric: Rubric, verdicts: Sequence[Verdict | None]) -> str:
     )
 
 
-def _changes(past: Round) -> str:
-    removed = [f"- Taken out: {c.text}" for c in past.rubric if c not in past.revised]
-    added = [f"- Put in: {c.text}" for c in past.revised if c not in past.rubric]
+def changes(rubric: Rubric, revised: Rubric) -> str:
+    removed = [f"- Taken out: {c.text}" for c in rubric if c not in revised]
+    added = [f"- Put in: {c.text}" for c in revised if c not in rubric]
     return "\n".join(removed + added)

@@ -16,6 +16,9 @@ FATES = {"caught": 0.40, "unconfirmed": 0.25, "ineffective": 0.08, "rejected": 0
 RUBRIC_SIZES = {3: 0.15, 4: 0.42, 5: 0.31, 6: 0.12}
 REPAIRS = {"add": 0.42, "replace": 0.53, "merge": 0.05}
 PASS_RATE = 0.7
+# Assumptions, like the split of the fates.
+ANSWER_PASS_RATES = {"good": 0.95, "wrong": 0.3}
+GOOD_ANSWER_RATE = 0.9
 
 _MARKER = re.compile(r"\[fate (\w+) ([0-9a-f]{8})\]")
 
@@ -48,8 +51,8 @@ def verifier(content: Content) -> Json:
     criterion = content["criterion"]
     key = digest(content.seed, content["response"], criterion)
     fate, case = _plan(content)
-    if not fate:
-        passes = chance(key, "verdict") < PASS_RATE
+    if fate not in FATES:
+        passes = chance(key, "verdict") < ANSWER_PASS_RATES.get(fate, PASS_RATE)
     elif f"(case {case})" in criterion:
         passes = fate == "ineffective"
     else:
@@ -63,9 +66,9 @@ def judge(content: Content) -> Json:
     return {"evidence": prose(60, key), "defect_present": confirmed or key % 2 == 0, "substantial": confirmed}
 
 
-def repair(content: Content) -> Json:
+def repair(content: Content, *salt: str) -> Json:
     size = len(content.criteria)
-    key = digest(content.seed, "repair", content["response"])
+    key = digest(content.seed, "repair", content["response"], *salt)
     text = f"{prose(22, key, 'criterion')} (case {_plan(content)[1]})"
     kind = pick(REPAIRS, key, "kind") if size > 2 else "add"
     if kind == "add":
@@ -82,6 +85,25 @@ def review(content: Content) -> Json:
     return {"reason": reason, "approved": _plan(content)[0] != "rejected"}
 
 
+def guarded_repair(content: Content) -> Json:
+    return repair(content, content["setbacks"])
+
+
+def answerer(content: Content) -> Json:
+    key = digest(content.seed, content["task"], content["manner"])
+    return {"response": f"[fate good {tag(key)}] {prose(295, key)}"}
+
+
+def answer_checker(content: Content) -> Json:
+    key = digest(content.seed, "check", content["response"])
+    return {"evidence": prose(60, key), "good": chance(key) < GOOD_ANSWER_RATE}
+
+
+def wrong_answerer(content: Content) -> Json:
+    key = digest(content.seed, "wrong", content["task"])
+    return {"defect": prose(40, key, "defect"), "response": f"[fate wrong {tag(key)}] {prose(295, key)}"}
+
+
 ROLES: dict[str, Callable[[Content], Json]] = {
     "initializer": initializer,
     "attacker": attacker,
@@ -89,4 +111,9 @@ ROLES: dict[str, Callable[[Content], Json]] = {
     "judge": judge,
     "repair": repair,
     "review": review,
+    "guarded_attacker": attacker,
+    "guarded_repair": guarded_repair,
+    "answerer": answerer,
+    "answer_checker": answer_checker,
+    "wrong_answerer": wrong_answerer,
 }

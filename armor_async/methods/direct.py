@@ -1,0 +1,14 @@
+"""The paper's Direct baseline: the initializer alone."""
+
+from armor_async.methods.evolution import Evolution, Method, Plan
+from armor_async.roles.cast import Cast
+from armor_async.roles.role import INITIALIZER
+from armor_async.rubric import Rubric, distinct
+
+
+async def evolve(cast: Cast, given: Rubric, plan: Plan) -> Evolution:
+    rubric = distinct(given) or await cast.initialize()
+    return Evolution(rubric, rubric, [], "complete")
+
+
+DIRECT = Method("direct", evolve, (INITIALIZER,), typical_calls=1)
