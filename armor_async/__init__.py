@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from armor_async.query import Failure, Message, Query
     from armor_async.rubric import Criterion, Verdict
     from armor_async.runs.record import Record
+    from armor_async.scoring import Score, Scorer
     from armor_async.settings import Settings
 
 # Loaded on first use, so that `armor --help` does not wait for them.
@@ -22,6 +23,8 @@ _HOMES = {
     "Query": "query",
     "QueryReader": "inputs",
     "Record": "runs.record",
+    "Score": "scoring",
+    "Scorer": "scoring",
     "Selection": "inputs",
     "Settings": "settings",
     "Verdict": "rubric",
@@ -39,6 +42,8 @@ __all__ = [
     "Query",
     "QueryReader",
     "Record",
+    "Score",
+    "Scorer",
     "Selection",
     "Settings",
     "Verdict",

@@ -5,13 +5,17 @@ from typing import NoReturn
 import click
 
 from armor_async.cli.check import check
+from armor_async.cli.export import export
 from armor_async.cli.run import run
+from armor_async.cli.score import score
 from armor_async.cli.text import complain
 from armor_async.errors import Interrupted, Stop
 from armor_async.version import __version__
 
 COMMANDS = [
     run,
+    score,
+    export,
     check,
 ]
 

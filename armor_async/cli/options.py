@@ -63,6 +63,12 @@ limit_options = together(
     option("--wait-for-quota", is_flag=True, default=None, help="Wait for a daily quota to reset, and do not exit."),
 )
 
+negative_weights_option = option(
+    "--negative-weights",
+    type=click.Choice(["fault", "merit", "drop"]),
+    help="What a criterion with a negative weight describes, where the format leaves that open.",
+)
+
 selection_options = together(
     option("--query-column", metavar="NAME", help="The column that holds the query."),
     option("--id-column", metavar="NAME", help="The column that holds the id."),
@@ -71,11 +77,7 @@ selection_options = together(
     option("--sample", type=int, metavar="N", help="Only N rows, drawn at random."),
     option("--dedupe", is_flag=True, help="Drop queries that repeat an earlier one."),
     option("--from-rubrics/--no-from-rubrics", default=None, help="Harden the rubrics that the rows already have."),
-    option(
-        "--negative-weights",
-        type=click.Choice(["fault", "merit", "drop"]),
-        help="What a criterion with a negative weight describes, where the format leaves that open.",
-    ),
+    negative_weights_option,
 )
 
 _SELECTION = (

@@ -1,0 +1,82 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from armor_async.cli import options as shared
+from armor_async.cli.text import printable
+from armor_async.errors import EXIT_WITH_FAILURES
+
+if TYPE_CHECKING:
+    from armor_async.inputs.queries import Layout
+    from armor_async.runs.score import Summary
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+rubric_options = shared.together(
+    click.option("--query-column", metavar="NAME", help="The column of RUBRICS that holds the query."),
+    click.option("--id-column", metavar="NAME", help="The column that holds the id."),
+    shared.negative_weights_option,
+)
+
+
+def layout_from(options: dict[str, Any]) -> "Layout":
+    """Takes `rubric_options` out of `options`."""
+    from armor_async.inputs.queries import Layout
+
+    chosen = {name: options.pop(name) for name in ("query_column", "id_column", "negative_weights")}
+    return Layout(from_rubrics=True, **chosen)
+
+
+@click.command(short_help="Score responses against rubrics.")
+@click.argument("rubrics")
+@click.argument("responses")
+@click.option("--out", required=True, type=FILE, help="A JSONL file. Its journal is kept beside it, in FILE.run.")
+@shared.verifier_options
+@rubric_options
+@click.option("--response-column", metavar="NAME", help="The column of RESPONSES to score.  [default: response]")
+@click.option(
+    "--reasoning",
+    type=click.Choice(["auto", "opened", "none"]),
+    default="auto",
+    show_default=True,
+    help="opened if the chat template begins the reasoning block; none if reasoning tags are ordinary text.",
+)
+@shared.limit_options
+def score(rubrics: str, responses: str, out: Path, response_column: str | None, reasoning: Any, **options: Any) -> int:
+    """Score each row of RESPONSES against the rubric with its id in RUBRICS, a file or a run's folder.
+
+    Rows are written in order, with `reward`, `verdicts` and `error` added. Run the same command again to resume.
+    """
+    from armor_async.cli.display import showing_progress
+    from armor_async.cli.execute import execute
+    from armor_async.runs import score_inputs as inputs
+    from armor_async.runs.score import score_file
+    from armor_async.settings import Settings
+
+    layout = layout_from(options)
+    # Every row is scored here, so ARMOR_SHARD must not divide the limits.
+    settings = Settings.load(**options).model_copy(update={"shard": None})
+    rubrics = inputs.rubrics_file(rubrics)
+    inputs.refuse_to_overwrite(out, rubrics, responses)
+    index = inputs.RubricIndex(inputs.read_rubrics(rubrics, layout))
+    rows = inputs.read_responses(
+        responses, index, id_column=layout.id_column, column=response_column, reasoning=reasoning
+    )
+    with showing_progress("scored") as observer:
+        summary = execute(score_file(rows, out, settings, observer=observer))
+    click.echo(printable("\n".join([*_figures(summary), f"Wrote {out}"])))
+    return EXIT_WITH_FAILURES if summary.failed else 0
+
+
+def _figures(summary: "Summary") -> list[str]:
+    if summary.mean_reward is None:
+        return []
+    without = f", without the {summary.failed:,} rows that failed" if summary.failed else ""
+    lines = [f"reward    {summary.mean_reward:.4f} on average{without}"]
+    if summary.healthbench:
+        width = max(len("HealthBench"), *map(len, summary.healthbench))
+        lines.append(f"{'HealthBench':<{width}}   score  examples")
+        for name, figures in summary.healthbench.items():
+            lines.append(f"{name:<{width}}  {figures['score']:.4f}  {figures['examples']:>8,}")
+    return lines

@@ -1,0 +1,77 @@
+"""HealthBench's rule: an example's score may be negative, and only the mean over examples is clipped."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from armor_async.inputs.fields import Fields
+from armor_async.rubric import Criterion, Rubric, signed_score
+from armor_async.scoring.score import Score
+
+OVERALL = "overall"
+_AXIS = "axis:"
+
+
+@dataclass(frozen=True, slots=True)
+class Tags:
+    """An example's own tags, and those of each criterion."""
+
+    example: tuple[str, ...]
+    criteria: tuple[tuple[str, ...], ...]
+
+
+def tags_in(row: Fields, rubric: Rubric) -> Tags | None:
+    """None unless the row is in HealthBench's format, which `rubric` was read from."""
+    items = row.get("rubrics")
+    if not isinstance(items, list) or not all(isinstance(i, Mapping) and {"points", "tags"} <= i.keys() for i in items):
+        return None
+    if len(items) != len(rubric):  # negative criteria were dropped
+        items = [item for item in items if float(item["points"]) >= 0]
+    if len(items) != len(rubric):
+        return None
+    return Tags(_names(row.get("example_tags")), tuple(_names(item["tags"]) for item in items))
+
+
+def _names(tags: Any) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(tag for tag in tags if isinstance(tag, str))) if isinstance(tags, list) else ()
+
+
+def example_scores(score: Score, tags: Tags) -> dict[str, float]:
+    """Overall and for each axis. One with no positive points has no score."""
+    parts: defaultdict[str, list[tuple[Criterion, bool]]] = defaultdict(list)
+    for ruling, names in zip(score.verdicts, tags.criteria, strict=True):
+        for name in (OVERALL, *(name for name in names if name.startswith(_AXIS))):
+            parts[name].append((Criterion(ruling.criterion, ruling.weight), ruling.verdict == "PASS"))
+    return {
+        name: signed_score([criterion for criterion, _ in part], [met for _, met in part])
+        for name, part in parts.items()
+        if any(criterion.weight > 0 for criterion, _ in part)
+    }
+
+
+class Totals:
+    """An example's overall score also counts toward each of its own tags, such as its theme."""
+
+    def __init__(self) -> None:
+        self._examples: Counter[str] = Counter()
+        self._sums: defaultdict[str, float] = defaultdict(float)
+        self._clipped_sums: defaultdict[str, float] = defaultdict(float)
+
+    def add(self, scores: Mapping[str, float], example_tags: Sequence[str]) -> None:
+        themes = dict.fromkeys(example_tags, scores[OVERALL]) if OVERALL in scores else {}
+        for name, value in {**themes, **scores}.items():
+            self._examples[name] += 1
+            self._sums[name] += value
+            self._clipped_sums[name] += max(0.0, value)
+
+    def summary(self) -> dict[str, dict[str, float]]:
+        """`clipped_first` clips each example before the mean, as the RubricArmor paper does."""
+        return {
+            name: {
+                "score": max(0.0, self._sums[name] / count),
+                "clipped_first": self._clipped_sums[name] / count,
+                "examples": count,
+            }
+            for name, count in sorted(self._examples.items(), key=lambda entry: (entry[0] != OVERALL, entry[0]))
+        }

@@ -1,0 +1,166 @@
+"""Scoring from Python."""
+
+import asyncio
+import threading
+import weakref
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Future
+from dataclasses import replace
+from math import inf
+from typing import Any, Self, get_args
+
+from armor_async.errors import ConfigError
+from armor_async.inputs import NegativeWeights
+from armor_async.models.pool import Models
+from armor_async.roles.prompts import Prompt, load_prompts
+from armor_async.roles.role import VERIFIER
+from armor_async.scoring.answers import Reasoning, Response, answer_of, opens_reasoning
+from armor_async.scoring.backends import Backend, OwnModels, SharedModels
+from armor_async.scoring.background import Background
+from armor_async.scoring.items import Item, RubricLike, query_of
+from armor_async.scoring.remote import Remote
+from armor_async.scoring.score import Score
+from armor_async.settings import Settings, provider_environment
+from armor_async.store.ledger import Spend
+
+# A rubric and a response, and perhaps the templated prompt, which shows whether reasoning was already open.
+Pair = tuple[RubricLike, Response] | tuple[RubricLike, Response, str]
+
+DEFAULT_DEADLINE_SECONDS = 600.0
+# Trainers that ask over HTTP give up after 120 s or more.
+SERVICE_DEADLINE_SECONDS = 100.0
+
+_connecting = threading.RLock()
+
+
+class Scorer:
+    """Connects on first use. It can be pickled, and shared by any number of threads and event loops.
+
+    A response that could not be scored within `deadline` seconds gets a Score with an error. What waiting cannot
+    cure raises ConfigError or OutOfBudget, and the next call tries afresh. With `url`, or ARMOR_SERVICE_URL, a
+    running `armor serve` does the scoring. `options` are fields of Settings, such as `verifier` and `max_cost`.
+    """
+
+    def __init__(
+        self,
+        settings: Settings | None = None,
+        *,
+        url: str | None = None,
+        token: str | None = None,
+        deadline: float = DEFAULT_DEADLINE_SECONDS,
+        reasoning: Reasoning = "auto",
+        negative_weights: NegativeWeights | None = None,
+        **options: Any,
+    ) -> None:
+        if settings and options:
+            raise ConfigError(f"Give {', '.join(options)} inside the Settings, or pass no Settings.")
+        if not 0 < deadline < inf:
+            raise ConfigError("deadline should be a positive number of seconds.")
+        if reasoning not in get_args(Reasoning):
+            raise ConfigError("reasoning should be auto, opened or none.")
+        self.settings = settings or Settings.load(**options)
+        self.deadline = deadline
+        self._url = url
+        self._token = token
+        self._configured = bool(settings or options)
+        self._reasoning = reasoning
+        self._negative_weights = negative_weights
+        self._shared: SharedModels | None = None
+        self._background: Background | None = None
+        self._closer: weakref.finalize[[], Scorer] | None = None
+
+    @classmethod
+    def over(
+        cls, models: Models, prompts: Mapping[str, Prompt] | None = None, *, deadline: float = SERVICE_DEADLINE_SECONDS
+    ) -> Self:
+        """Scores ahead of the other work on open `models`, on their event loop and through their journal."""
+        scorer = cls(models.settings, deadline=deadline)
+        scorer._shared = SharedModels(models, prompts or load_prompts([VERIFIER], models.settings.prompts), deadline)
+        return scorer
+
+    async def score(self, rubric: RubricLike, response: Response) -> Score:
+        return (await self.score_many([(rubric, response)]))[0]
+
+    async def score_many(self, pairs: Iterable[Pair]) -> list[Score]:
+        """All at once, under one deadline, and in the order given."""
+        read, items = self._read(pairs)
+        scores = await (self._shared.score(items) if self._shared else asyncio.wrap_future(self._submit(items)))
+        return _merged(read, scores)
+
+    def score_blocking(self, rubric: RubricLike, response: Response) -> Score:
+        return self.score_many_blocking([(rubric, response)])[0]
+
+    def score_many_blocking(self, pairs: Iterable[Pair]) -> list[Score]:
+        read, items = self._read(pairs)
+        future = self._submit(items)
+        try:
+            return _merged(read, future.result())
+        finally:
+            future.cancel()  # after Ctrl-C, nothing more is paid for
+
+    @property
+    def spend(self) -> Spend:
+        """Calls, tokens and dollars since this scorer connected. A service keeps its own account."""
+        backend = self._background.backend if self._background else self._shared
+        if isinstance(backend, SharedModels) and backend.models.routes:
+            return replace(backend.models.books.spend)
+        return Spend()
+
+    def close(self) -> None:
+        """Optional: it also happens when the scorer is collected, or Python exits."""
+        with _connecting:
+            closer, self._closer, self._background = self._closer, None, None
+        if closer:
+            closer()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await asyncio.to_thread(self.close)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_shared": None, "_background": None, "_closer": None}
+
+    def _read(self, pairs: Iterable[Pair]) -> tuple[list[Item | Score], list[Item]]:
+        read = [self._item(*pair) for pair in pairs]
+        return read, [item for item in read if isinstance(item, Item)]
+
+    def _item(self, rubric: RubricLike, response: Response, prompt: str = "") -> Item | Score:
+        try:
+            query = query_of(rubric, self._negative_weights)
+        except ValueError as error:
+            return Score.failed("bad_rubric", error)
+        reasoning = "opened" if self._reasoning == "auto" and opens_reasoning(prompt) else self._reasoning
+        try:
+            return Item(query, answer_of(response, reasoning))
+        except ValueError as error:
+            return Score.failed("bad_response", error)
+
+    def _submit(self, items: list[Item]) -> Future[list[Score]]:
+        if self._shared:
+            raise ConfigError("A scorer over a job's models works only on that job's event loop; await it there.")
+        with _connecting:
+            if self._background is None:
+                self._background = Background(self._backend())
+                self._closer = weakref.finalize(self, self._background.close)
+            return self._background.submit(items)
+
+    def _backend(self) -> Backend:
+        env = provider_environment()
+        if not (url := self._url or env.get("ARMOR_SERVICE_URL")):
+            return OwnModels(self.settings, self.deadline)
+        if self._configured:  # a verifier or a cost cap must not be dropped in silence
+            raise ConfigError("The service chooses the verifier and the limits. Give those settings to `armor serve`.")
+        return Remote(url, self._token or env.get("ARMOR_TOKEN"), env, self.deadline)
+
+
+def _merged(read: list[Item | Score], scores: list[Score]) -> list[Score]:
+    remaining = iter(scores)
+    return [next(remaining) if isinstance(entry, Item) else entry for entry in read]

@@ -1,0 +1,1 @@
+"""Reward functions for TRL, verl and OpenRLHF. None of them imports its trainer."""
