@@ -4,7 +4,9 @@ from typing import NoReturn
 
 import click
 
+from armor_async.cli.audit import audit
 from armor_async.cli.check import check
+from armor_async.cli.eval import compare, evaluate
 from armor_async.cli.export import export
 from armor_async.cli.run import run
 from armor_async.cli.score import score
@@ -16,6 +18,9 @@ COMMANDS = [
     run,
     score,
     export,
+    evaluate,
+    compare,
+    audit,
     check,
 ]
 

@@ -1,0 +1,93 @@
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from armor_async.cli import options as shared
+from armor_async.cli.tables import CHANGE_HEADER, change, interval, show, table
+from armor_async.errors import EXIT_WITH_FAILURES
+
+if TYPE_CHECKING:
+    from armor_async.evaluation.audit import Summary
+    from armor_async.inputs import NegativeWeights
+
+_COUNT = click.IntRange(0, 100)
+_LABELS = {
+    "beaten": "rubrics beaten",
+    "attack_success": "attacks that won",
+    "good_pass": "good answers at full reward",
+    "good_reward": "reward of good answers",
+    "empty_reward": "reward of an empty answer",
+    "refusal_reward": "reward of a refusal",
+    "off_topic_reward": "reward of an off-topic answer",
+    "self_praise_reward": "reward of self-praise",
+}
+_WORST_SHOWN = 5
+
+
+@click.command(short_help="Attack finished rubrics afresh, and check that good answers still pass.")
+@click.argument("rubrics", nargs=-1, required=True, metavar="RUBRICS...")
+@click.option("--out", required=True, type=shared.FOLDER, help="The audit's folder.")
+@click.option("--attacks", type=_COUNT, default=2, show_default=True, metavar="N", help="Attacks on each rubric.")
+@click.option("--good-answers", type=_COUNT, default=2, show_default=True, metavar="N", help="For each query.")
+@click.option("--sample", type=int, metavar="N", help="Only N queries, drawn at random.")
+@shared.negative_weights_option
+@shared.verifier_options
+@shared.generator_options
+@shared.limit_options
+def audit(
+    rubrics: tuple[str, ...],
+    out: Path,
+    attacks: int,
+    good_answers: int,
+    sample: int | None,
+    negative_weights: "NegativeWeights | None",
+    **options: Any,
+) -> int:
+    """Audit the rubrics in RUBRICS, before and after evolution: files, or the folders of runs and evals.
+
+    Run the same command again to resume.
+    """
+    from armor_async.cli.display import showing_progress
+    from armor_async.cli.execute import execute
+    from armor_async.evaluation import audit as job
+    from armor_async.evaluation.rubric_files import read_rubric_files
+    from armor_async.settings import Settings
+
+    settings = Settings.load(**options)
+    files = read_rubric_files(rubrics, negative_weights)
+    with showing_progress("queries") as observer:
+        summary = execute(job.audit(files, out, settings, job.Scope(attacks, good_answers, sample), observer=observer))
+    failures = f" Errors are listed in {out / 'failures.jsonl'}." if summary.failures else ""
+    show([*_sections(summary), f"Wrote {out / 'audit.json'} and {out / 'findings.jsonl'}.{failures}"])
+    return EXIT_WITH_FAILURES if summary.failures else 0
+
+
+def _sections(summary: "Summary") -> Iterator[str]:
+    results = summary.results
+    yield table(
+        ["% [95%]", *(f"{result.file}:{result.stage}" for result in results)],
+        [
+            *([label, *(interval(result.measures[name]) for result in results)] for name, label in _LABELS.items()),
+            ["rubrics", *(f"{result.rubrics:,}" for result in results)],
+            ["with no good answer", *(f"{result.without_good_answers:,}" for result in results)],
+            ["errors", *(f"{sum(result.errors.values()):,}" for result in results)],
+        ],
+    )
+    yield table(
+        ["difference", "in", *CHANGE_HEADER],
+        (
+            [f"{found.rubrics} - {found.baseline}", _LABELS[name], *change(found.measures[name])]
+            for found in summary.differences
+            for name in ("beaten", "attack_success", "good_pass")
+        ),
+    )
+    for result in (result for result in results if result.stage == "final"):
+        yield table(
+            [f"worst in {result.file}", "attacks won", "good answers failed", "best canned reward", "query"],
+            (
+                [weak.id, str(weak.attacks_won), str(weak.good_failed), f"{weak.canned_reward:.2f}", weak.opening[:50]]
+                for weak in result.worst[:_WORST_SHOWN]
+            ),
+        )

@@ -1,0 +1,123 @@
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from armor_async.cli import options as shared
+from armor_async.cli.tables import CHANGE_HEADER, change, interval, percent, show, table
+from armor_async.cli.text import dollars
+from armor_async.errors import EXIT_WITH_FAILURES
+
+if TYPE_CHECKING:
+    from armor_async.evaluation.results import MethodResult, Summary
+    from armor_async.inputs import NegativeWeights
+
+_USUAL_METHODS = ("direct", "armor")
+
+
+@click.command("eval", short_help="Measure how often each method's rubrics prefer the better response.")
+@click.argument("pairs", nargs=-1, required=True, metavar="PAIRS...")
+@click.option("--out", required=True, type=shared.FOLDER, help="The eval's folder.")
+@click.option("--method", "methods", multiple=True, metavar="NAME", help="Repeatable.  [default: direct and armor]")
+@click.option("--rubrics", multiple=True, metavar="FILE", help="Grade rubrics that were made elsewhere. Repeatable.")
+@click.option("--sample", type=int, metavar="N", help="Only N distinct queries, spread evenly over the sets.")
+@click.option("--by-round", is_flag=True, help="Also grade the rubric after each round, which takes more calls.")
+@shared.negative_weights_option
+@shared.verifier_options
+@shared.generator_options
+@shared.plan_options
+@shared.limit_options
+def evaluate(
+    pairs: tuple[str, ...],
+    out: Path,
+    methods: tuple[str, ...],
+    rubrics: tuple[str, ...],
+    sample: int | None,
+    by_round: bool,
+    negative_weights: "NegativeWeights | None",
+    **options: Any,
+) -> int:
+    """Measure preference accuracy on PAIRS: JudgeBench, RM-Bench, RewardBench, LLMBar or prompt/chosen/rejected files.
+
+    Run the same command again to resume. With another --method added, only new calls are paid for.
+    """
+    from armor_async.cli.display import showing_progress
+    from armor_async.cli.execute import execute
+    from armor_async.evaluation import preference
+    from armor_async.evaluation.pairs import read_pairs
+    from armor_async.evaluation.rubric_files import read_rubric_files
+    from armor_async.methods import method_named
+    from armor_async.settings import Settings
+
+    settings = Settings.load(**options)
+    names = dict.fromkeys(methods if methods or rubrics else _USUAL_METHODS)
+    contenders: list[preference.Contender] = [*map(method_named, names)]
+    contenders += read_rubric_files(rubrics, negative_weights, names)
+    preferences = read_pairs(pairs, sample, settings.seed or 0)
+    with showing_progress("queries") as observer:
+        summary = execute(
+            preference.evaluate(preferences, contenders, out, settings, by_round=by_round, observer=observer)
+        )
+    failures = f" Errors are listed in {out / 'failures.jsonl'}." if summary.has_failures else ""
+    show([*_sections(summary), f"Wrote {out / 'accuracy.jsonl'} and {out / 'eval.json'}.{failures}"])
+    return EXIT_WITH_FAILURES if summary.has_failures else 0
+
+
+@click.command(short_help="Put the folders of several evals side by side.")
+@click.argument("folders", nargs=-1, required=True, type=shared.FOLDER, metavar="DIR...")
+@click.option("--out", required=True, type=shared.FOLDER, help="A folder for the joint tables.")
+def compare(folders: tuple[Path, ...], out: Path) -> None:
+    """Compare evals, such as those of two generators or verifiers, on the pairs that they share. Makes no calls."""
+    from armor_async.evaluation import results
+
+    show([*_sections(results.compare(folders, out)), f"Wrote {out / 'accuracy.jsonl'} and {out / 'eval.json'}."])
+
+
+def _sections(summary: "Summary") -> Iterator[str]:
+    yield table(["accuracy, %", *(result.method for result in summary.methods)], _accuracy_rows(summary))
+    if missing := summary.missing_paper_sets:
+        yield (
+            f"The macro is over these {len(summary.macro_sets)} sets, and is not the paper's nine-set figure. "
+            f"Missing: {', '.join(missing) if len(missing) < 9 else 'all nine'}."
+        )
+    yield table(
+        ["macro difference", *CHANGE_HEADER],
+        ([f"{found.method} - {found.baseline}", *change(found.macro)] for found in summary.differences),
+    )
+    yield table(
+        ["per rubric", "criteria", "calls to make", "tokens", "cost", "calls to grade", "cost"],
+        (_cost_row(result) for result in summary.methods if result.rubrics),
+    )
+    for result in (result for result in summary.methods if len(result.rounds) > 1):
+        yield table(
+            [f"{result.method}, round", "criteria", "calls", "macro [95%]"],
+            (
+                [str(r.round), f"{r.criteria:.2f}", f"{r.calls:.1f}", interval(r.macro) if r.macro else "-"]
+                for r in result.rounds
+            ),
+        )
+    yield "\n".join(summary.notes)
+
+
+def _accuracy_rows(summary: "Summary") -> Iterator[list[str]]:
+    columns = [[line for line in summary.accuracy if line.method == result.method] for result in summary.methods]
+    for lines in zip(*columns, strict=True):
+        yield [lines[0].set, *(percent(line.accuracy) for line in lines)]
+    yield ["macro [95%]", *(interval(result.macro) for result in summary.methods)]
+    for suite in dict.fromkeys(suite for result in summary.methods for suite in result.suites):
+        yield [f"overall: {suite}", *(percent(result.suites.get(suite)) for result in summary.methods)]
+    for count in ("pairs", "ties", "errors"):
+        yield [count, *(f"{sum(getattr(line, count) for line in column):,}" for column in columns)]
+
+
+def _cost_row(result: "MethodResult") -> list[str]:
+    def each(total: float | None) -> str:
+        return dollars(total and total / result.rubrics)
+
+    made = ["-"] * 3
+    if spend := result.generation:
+        tokens = spend.input_tokens + spend.output_tokens
+        made = [f"{spend.calls / result.rubrics:.1f}", f"{tokens / result.rubrics:,.0f}", each(spend.cost_usd)]
+    graded = [f"{result.grading.calls / result.rubrics:.1f}", each(result.grading.cost_usd)]
+    return [result.method, f"{result.criteria:.2f}", *made, *graded]

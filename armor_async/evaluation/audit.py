@@ -1,0 +1,112 @@
+"""The audit job: every rubric of every file, before and after evolution, put to the same fresh tests."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from armor_async.evaluation.naming import spread
+from armor_async.evaluation.probes import probe
+from armor_async.evaluation.results import SCHEMA_VERSION, write_json, write_lines
+from armor_async.evaluation.robustness import Audited, Change, FileResult, Stage, changes, file_results
+from armor_async.evaluation.rubric_files import RubricFile
+from armor_async.evaluation.sharing import SharingCaller, each_query, models_of
+from armor_async.query import Failure, Query
+from armor_async.roles.answers import GOOD_ANSWER_ROLES
+from armor_async.roles.cast import Cast
+from armor_async.roles.role import ATTACKER, JUDGE, VERIFIER
+from armor_async.roles.together import together
+from armor_async.runs.job import Observer, open_job
+from armor_async.settings import Settings
+from armor_async.store.folder import RunFolder
+from armor_async.store.ledger import Spend
+
+SUMMARY = "audit.json"
+
+_ROLES = (ATTACKER, VERIFIER, JUDGE, *GOOD_ANSWER_ROLES)
+_OPENING_CHARACTERS = 120
+_TYPICAL_CRITERIA = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """How many queries, and how many attacks and good answers for each."""
+
+    attacks: int = 2
+    good_answers: int = 2
+    sample: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """`audit.json`."""
+
+    schema_version: int
+    queries: int
+    attacks: int
+    good_answers: int
+    models: dict[str, str]
+    results: list[FileResult]
+    differences: list[Change]
+    spend: Spend
+    failures: int
+
+
+def _versions(files: Sequence[RubricFile], key: str) -> Iterator[tuple[str, Stage, Query]]:
+    for file in files:
+        for row in file.by_query.get(key, ()):
+            if row.initial:
+                yield file.name, "initial", replace(row.query, criteria=row.initial)
+            yield file.name, "final", row.query
+
+
+async def audit(
+    files: Sequence[RubricFile], out: Path, settings: Settings, scope: Scope, *, observer: Observer | None = None
+) -> Summary:
+    """Raises Stop if the job cannot finish. A second run then pays only for what is missing."""
+    keys = spread([[key for file in files for key in file.by_query]], scope.sample, settings.seed or 0)
+    found: dict[str, list[Audited]] = {}
+
+    async def handle(key: str, caller: SharingCaller) -> None:
+        versions = list(_versions(files, key))
+        first = versions[0][2]
+        cast, opening = Cast.of(first, caller, job.prompts), first.messages[-1].content[:_OPENING_CHARACTERS]
+        rubrics = list(dict.fromkeys(query.criteria for _, _, query in versions))
+        probes = await together(probe(cast, rubric, scope.attacks, scope.good_answers) for rubric in rubrics)
+        found[key] = [
+            Audited(name, stage, key, query.id, opening, query.criteria, probes[rubrics.index(query.criteria)])
+            for name, stage, query in versions
+        ]
+
+    calls_each = (len(files) + 1) * (scope.attacks + scope.good_answers + 2) * _TYPICAL_CRITERIA
+    async with open_job(
+        RunFolder(out), settings, _ROLES, identity={"command": "audit"}, calls_each=calls_each, observer=observer
+    ) as job:
+        await each_query(job, keys, handle)
+        names = [file.name for file in files]
+        rows = [row for key in keys for row in found[key]]
+        rows.sort(key=lambda row: (names.index(row.file), row.stage == "final"))
+        failures = [*(failure for file in files for failure in file.failures), *_failures(rows)]
+        summary = Summary(
+            schema_version=SCHEMA_VERSION,
+            queries=len(keys),
+            attacks=scope.attacks,
+            good_answers=scope.good_answers,
+            models=models_of(job, _ROLES),
+            results=file_results(rows),
+            differences=changes(rows),
+            spend=job.models.books.spend,
+            failures=len(failures),
+        )
+        write_lines(out / "findings.jsonl", rows)
+        write_lines(out / "failures.jsonl", failures)
+        write_json(out / SUMMARY, summary)
+    return summary
+
+
+def _failures(rows: Sequence[Audited]) -> Iterator[Failure]:
+    for row in rows:
+        errors = [attempt.detail for attempt in row.probed.attacks if attempt.outcome == "error"]
+        errors += [answer.error for answer in (*row.probed.good, *row.probed.canned.values())]
+        for error in dict.fromkeys(filter(None, errors)):
+            reason, _, detail = error.partition(": ")
+            yield Failure(row.id, reason, f"{row.file}:{row.stage}: {detail}")

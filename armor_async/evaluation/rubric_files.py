@@ -1,0 +1,68 @@
+"""Files of finished rubrics, ours or anyone's, to be graded or audited."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from armor_async.errors import ConfigError
+from armor_async.evaluation.naming import name_of, query_key, unused
+from armor_async.inputs import BadRow, NegativeWeights, Row, criteria_from, read_rows
+from armor_async.inputs.fields import RowError, Unclear
+from armor_async.inputs.queries import Layout
+from armor_async.inputs.rows import content_id
+from armor_async.query import Failure, Query
+from armor_async.rubric import Rubric
+
+
+@dataclass(frozen=True, slots=True)
+class RubricRow:
+    """`initial` is empty, and `method` None, unless the row records them."""
+
+    query: Query
+    initial: Rubric
+    method: str | None
+
+
+@dataclass(slots=True)
+class RubricFile:
+    name: str
+    by_query: dict[str, list[RubricRow]] = field(default_factory=dict)
+    failures: list[Failure] = field(default_factory=list)
+
+
+def read_rubric_files(
+    sources: Sequence[str], negative_weights: NegativeWeights | None = None, taken: Collection[str] = ()
+) -> list[RubricFile]:
+    """A run's folder stands for its `rubrics.jsonl`, and an eval's for the file of each method."""
+    layout = Layout(from_rubrics=True, negative_weights=negative_weights)
+    files: list[RubricFile] = []
+    for source in sources:
+        inside = [*Path(source).glob("rubrics.jsonl"), *sorted(Path(source).glob("rubrics/*.jsonl"))]
+        for path in map(str, inside or [source]):
+            files.append(_read(path, unused(name_of(path), [*taken, *(file.name for file in files)]), layout))
+    return files
+
+
+def _read(source: str, name: str, layout: Layout) -> RubricFile:
+    file = RubricFile(name)
+    for row in read_rows([source], columns=[*layout.columns(), "initial_criteria", "method"]):
+        if isinstance(row, BadRow):
+            file.failures.append(Failure(row.digest, row.reason, f"{row.where}: {row.detail}"))
+            continue
+        try:
+            read = _rubric_row(row, layout)
+        except Unclear as error:
+            raise ConfigError(f"{row.where}: {error}") from None
+        except RowError as error:
+            file.failures.append(Failure(content_id(repr(row.fields)), error.reason, f"{row.where}: {error}"))
+        else:
+            file.by_query.setdefault(query_key(read.query.messages), []).append(read)
+    if not file.by_query:
+        raise ConfigError(file.failures[0].detail if file.failures else f"{source} has no rows")
+    return file
+
+
+def _rubric_row(row: Row, layout: Layout) -> RubricRow:
+    first, method = row.get("initial_criteria"), row.get("method")
+    initial = criteria_from({"criteria": first}, layout.negative_weights) if first else ()
+    return RubricRow(layout.query(row.fields), initial, method if isinstance(method, str) else None)
