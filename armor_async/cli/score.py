@@ -15,7 +15,7 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 
 rubric_options = shared.together(
     click.option("--query-column", metavar="NAME", help="The column of RUBRICS that holds the query."),
-    click.option("--id-column", metavar="NAME", help="The column that holds the id."),
+    click.option("--id-column", metavar="NAME", help="The column of RUBRICS that holds the id."),
     shared.negative_weights_option,
 )
 
@@ -35,6 +35,7 @@ def layout_from(options: dict[str, Any]) -> "Layout":
 @shared.verifier_options
 @rubric_options
 @click.option("--response-column", metavar="NAME", help="The column of RESPONSES to score.  [default: response]")
+@click.option("--response-id-column", metavar="NAME", help="The column of RESPONSES that holds the rubric's id.")
 @click.option(
     "--reasoning",
     type=click.Choice(["auto", "opened", "none"]),
@@ -43,7 +44,7 @@ def layout_from(options: dict[str, Any]) -> "Layout":
     help="opened if the chat template begins the reasoning block; none if reasoning tags are ordinary text.",
 )
 @shared.limit_options
-def score(rubrics: str, responses: str, out: Path, response_column: str | None, reasoning: Any, **options: Any) -> int:
+def score(rubrics: str, responses: str, out: Path, reasoning: Any, **options: Any) -> int:
     """Score each row of RESPONSES against the rubric with its id in RUBRICS, a file or a run's folder.
 
     Rows are written in order, with `reward`, `verdicts` and `error` added. Run the same command again to resume.
@@ -55,14 +56,13 @@ def score(rubrics: str, responses: str, out: Path, response_column: str | None, 
     from armor_async.settings import Settings
 
     layout = layout_from(options)
+    column, id_column = options.pop("response_column"), options.pop("response_id_column") or layout.id_column
     # Every row is scored here, so ARMOR_SHARD must not divide the limits.
     settings = Settings.load(**options).model_copy(update={"shard": None})
     rubrics = inputs.rubrics_file(rubrics)
     inputs.refuse_to_overwrite(out, rubrics, responses)
     index = inputs.RubricIndex(inputs.read_rubrics(rubrics, layout))
-    rows = inputs.read_responses(
-        responses, index, id_column=layout.id_column, column=response_column, reasoning=reasoning
-    )
+    rows = inputs.read_responses(responses, index, id_column=id_column, column=column, reasoning=reasoning)
     with showing_progress("scored") as observer:
         summary = execute(score_file(rows, out, settings, observer=observer))
     click.echo(printable("\n".join([*_figures(summary), f"Wrote {out}"])))

@@ -65,6 +65,8 @@ def read_rubrics(source: str, layout: Layout) -> Iterator[RubricRow | Failure]:
 def _rubric_row(row: Row | BadRow, layout: Layout) -> RubricRow | Failure:
     if isinstance(row, BadRow):
         return Failure(row.digest, row.reason, f"{row.where}: {row.detail}")
+    if layout.id_column and row.get(layout.id_column, ABSENT) is ABSENT:
+        return Failure("", "bad_id", f"{row.where}: there is no column {layout.id_column!r}")
     name = ""
     try:
         name = layout.given_id(row.fields)
