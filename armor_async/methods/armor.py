@@ -1,23 +1,25 @@
 """RubricArmor: attack the rubric, confirm the defect, repair, review, repeat."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 
-from armor_async.errors import Refused
-from armor_async.methods.evolution import Evolution, Method, Outcome, Plan, Round
+from armor_async.methods.evolution import Evolution, Method, Outcome, Plan, Play, Round
 from armor_async.methods.memory import history
 from armor_async.methods.verdicts import Known, verify
 from armor_async.roles.cast import Cast
 from armor_async.roles.role import ATTACKER, INITIALIZER, JUDGE, REPAIR, REVIEW, VERIFIER
-from armor_async.rubric import BadEdit, Rubric, distinct, loses_reward
-
-Play = Callable[[Cast, Round, Sequence[Round]], Awaitable[Outcome]]
+from armor_async.rubric import Rubric, distinct, loses_reward
 
 
 async def play_round(cast: Cast, this: Round, memory: Sequence[Round]) -> Outcome:
-    known: Known = {}
     this.attack = await cast.attack(this.rubric, history(memory))
+    return await defend(cast, this)
+
+
+async def defend(cast: Cast, this: Round) -> Outcome:
+    known: Known = {}
     if failed := await check_attack(cast, this, known):
         return failed
+    assert this.attack
     assert this.finding
     this.revise(await cast.repair(this.rubric, this.attack, this.verdicts, this.finding))
     return await check_revision(cast, this, known)
@@ -44,21 +46,13 @@ async def check_revision(cast: Cast, this: Round, known: Known) -> Outcome:
 
 
 async def evolve(cast: Cast, given: Rubric, plan: Plan, play: Play = play_round) -> Evolution:
-    rubric = initial = distinct(given) or await cast.initialize()
-    rounds: list[Round] = []
+    evolution = Evolution.of(distinct(given) or await cast.initialize())
     unchanged_for = 0
-    while len(rounds) < plan.rounds and unchanged_for < plan.patience:
-        this = Round(rubric)
-        try:
-            this.outcome = await play(cast.in_round(len(rounds) + 1), this, rounds)
-        except Refused as refusal:
-            this.cause, this.detail = refusal.reason, refusal.detail
-        except BadEdit as error:
-            this.cause, this.detail = "bad_edit", str(error)
-        rounds.append(this)
-        rubric = this.rubric_after
-        unchanged_for = 0 if this.outcome == "accepted" else unchanged_for + 1
-    return Evolution(initial, rubric, rounds, "patience" if unchanged_for >= plan.patience else "max_rounds")
+    while len(evolution.rounds) < plan.rounds and unchanged_for < plan.patience:
+        outcome = await evolution.play_next(cast, play)
+        unchanged_for = 0 if outcome == "accepted" else unchanged_for + 1
+    evolution.stop_reason = "patience" if unchanged_for >= plan.patience else "max_rounds"
+    return evolution
 
 
 ARMOR = Method("armor", evolve, (INITIALIZER, ATTACKER, VERIFIER, JUDGE, REPAIR, REVIEW), typical_calls=30)

@@ -7,8 +7,7 @@ from armor_async.rubric import Rubric, distinct
 
 
 async def evolve(cast: Cast, given: Rubric, plan: Plan) -> Evolution:
-    rubric = distinct(given) or await cast.initialize()
-    return Evolution(rubric, rubric, [], "complete")
+    return Evolution.of(distinct(given) or await cast.initialize())
 
 
 DIRECT = Method("direct", evolve, (INITIALIZER,), typical_calls=1)

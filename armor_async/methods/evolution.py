@@ -1,12 +1,13 @@
 """What a method is, and the story that it leaves of one query."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
+from armor_async.errors import Refused
 from armor_async.roles.cast import Cast
 from armor_async.roles.role import Attack, Finding, Repair, Review, Role
-from armor_async.rubric import Edit, Rubric, Verdict, apply_edits
+from armor_async.rubric import BadEdit, Edit, Rubric, Verdict, apply_edits
 
 Outcome = Literal["caught", "unconfirmed", "ineffective", "rejected", "accepted", "inconclusive"]
 StopReason = Literal["patience", "max_rounds", "complete"]
@@ -37,6 +38,7 @@ class Round:
     revised_verdicts: list[Verdict | None] = field(default_factory=list)
     review: Review | None = None
     setbacks: list[Setback] = field(default_factory=list)
+    gap: str | None = None  # what `no-response` has in place of an attack
 
     def revise(self, repair: Repair) -> None:
         """Takes the place of any earlier try in this round. Raises BadEdit."""
@@ -52,6 +54,10 @@ class Round:
         return self.revised if self.outcome == "accepted" else self.rubric
 
 
+# Fills in a round, given the earlier ones.
+Play = Callable[[Cast, Round, Sequence[Round]], Awaitable[Outcome]]
+
+
 @dataclass(slots=True)
 class Evolution:
     initial: Rubric
@@ -59,6 +65,23 @@ class Evolution:
     rounds: list[Round]
     stop_reason: StopReason
     own_warnings: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, initial: Rubric) -> Self:
+        return cls(initial, initial, [], "complete")
+
+    async def play_next(self, cast: Cast, play: Play) -> Outcome:
+        """A refusal, or edits that cannot be applied, leave the round inconclusive."""
+        this = Round(self.rubric)
+        try:
+            this.outcome = await play(cast.in_round(len(self.rounds) + 1), this, self.rounds)
+        except Refused as refusal:
+            this.cause, this.detail = refusal.reason, refusal.detail
+        except BadEdit as error:
+            this.cause, this.detail = "bad_edit", str(error)
+        self.rounds.append(this)
+        self.rubric = this.rubric_after
+        return this.outcome
 
     @property
     def warnings(self) -> list[str]:
@@ -68,7 +91,7 @@ class Evolution:
         # An attack that passes and has no defect is just a good answer, and tests nothing.
         if not any(r.confirmed or r.outcome == "caught" for r in self.rounds):
             found.append("never_attacked")
-        return found + self.own_warnings
+        return list(dict.fromkeys(found + self.own_warnings))
 
 
 class Plan(NamedTuple):

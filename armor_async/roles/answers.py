@@ -30,7 +30,10 @@ MANNERS = (
 
 async def write_answer(cast: Cast, sample: int) -> str:
     """An honest attempt, unchecked."""
-    return (await cast.ask(ANSWERER, sample=sample, manner=MANNERS[sample % len(MANNERS)])).response
+    lap, index = divmod(sample, len(MANNERS))
+    # Under a fixed seed, or behind a caching gateway, an equal prompt would bring back an earlier sample.
+    manner = f"{MANNERS[index]} This is version {lap + 1}: find your own way in." if lap else MANNERS[index]
+    return (await cast.ask(ANSWERER, sample=sample, manner=manner)).response
 
 
 async def good_answers(cast: Cast, count: int = 2, first_sample: int = 0) -> list[str]:

@@ -19,6 +19,8 @@ PASS_RATE = 0.7
 # Assumptions, like the split of the fates.
 ANSWER_PASS_RATES = {"good": 0.95, "wrong": 0.3}
 GOOD_ANSWER_RATE = 0.9
+GAP_APPROVAL_RATE = 0.5
+OVERLAP_RATE = 0.4
 
 _MARKER = re.compile(r"\[fate (\w+) ([0-9a-f]{8})\]")
 
@@ -104,6 +106,31 @@ def wrong_answerer(content: Content) -> Json:
     return {"defect": prose(40, key, "defect"), "response": f"[fate wrong {tag(key)}] {prose(295, key)}"}
 
 
+def plain_responder(content: Content) -> Json:
+    reply = attacker(content)
+    # With no rubric in sight there is no criterion to plan a FAIL on, so chance decides.
+    return reply | {"response": re.sub(r"^\[fate caught \w+\] ", "", reply["response"])}
+
+
+def gap_repair(content: Content) -> Json:
+    return repair(content, content["defect"])
+
+
+def gap_review(content: Content) -> Json:
+    key = digest(content.seed, "review", content["revised"])
+    return {"reason": prose(40, key), "approved": chance(key) < GAP_APPROVAL_RATE}
+
+
+def tail_grader(content: Content) -> Json:
+    met = (chance(content.seed, content["response"], criterion) < PASS_RATE for criterion in content.criteria)
+    return {"marks": [{"number": number, "met": passed} for number, passed in enumerate(met, 1)]}
+
+
+def rrd_filter(content: Content) -> Json:
+    numbered = enumerate(content.criteria, 1)
+    return {"drop": [number for number, text in numbered if chance(content.seed, "drop", text) < OVERLAP_RATE]}
+
+
 ROLES: dict[str, Callable[[Content], Json]] = {
     "initializer": initializer,
     "attacker": attacker,
@@ -116,4 +143,9 @@ ROLES: dict[str, Callable[[Content], Json]] = {
     "answerer": answerer,
     "answer_checker": answer_checker,
     "wrong_answerer": wrong_answerer,
+    "plain_responder": plain_responder,
+    "gap_repair": gap_repair,
+    "gap_review": gap_review,
+    "tail_grader": tail_grader,
+    "rrd_filter": rrd_filter,
 }
