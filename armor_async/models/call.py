@@ -53,6 +53,7 @@ class Attempt:
     text: str = ""
     detail: str = ""  # for people, with the remedy if there is one; never holds a key
     usage: Usage | None = None  # what is billed; None if the provider did not say
+    garbled: bool = False  # a 200 that could not be read, so it may have been billed
     flex: bool = False  # billed on the flex tier
     retry_after: float | None = None  # seconds; with DAILY_QUOTA, until the reset
     limits: Mapping[Dimension, float] | None = None  # per minute, if the reply stated any

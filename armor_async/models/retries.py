@@ -172,7 +172,9 @@ class Retrier:
 
     async def _wait_to_probe(self, attempt: Attempt, failures: int) -> None:
         if attempt.status is Status.DAILY_QUOTA:
-            await self._books.sleep(min(attempt.retry_after or _DAILY_QUOTA_POLL_SECONDS, _DAILY_QUOTA_POLL_SECONDS))
+            # Not only at the reset: the user may raise the quota meanwhile, and a refused probe is free.
+            poll = min(self._settings.retry_delay * 4 ** min(failures + 1, 10), _DAILY_QUOTA_POLL_SECONDS)
+            await self._books.sleep(poll)
         else:
             await self._back_off(attempt, failures)
 

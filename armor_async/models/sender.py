@@ -132,7 +132,7 @@ class Sender:
             reply = attempt.text if order.key else None
         elif status is Status.REFUSED and order.round and order.key:
             reply = attempt.detail
-        confirmed = usage is not None or status not in _BILLED
+        confirmed = usage is not None or not (status in _BILLED or attempt.garbled)
         if usage is not None:
             cost = self._price.cost(usage, attempt.flex) if self._price else None
         else:

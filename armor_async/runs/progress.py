@@ -106,7 +106,7 @@ class Progress:
         # The prior fades as the finished rows come to outnumber those still at work.
         each = (self._calls_of_done + self._calls_each * (self.active + 1)) / (evolved + self.active + 1)
         left = self.total - self.done - self.failures.total()
-        return round(max(left * each - (calls - self._calls_of_done), left) / rate, 1)
+        return round(max(left * each - (calls - self._calls_of_done), left * each / 4) / rate, 1)
 
 
 def _bottleneck(lanes: list[LaneStatus]) -> str | None:

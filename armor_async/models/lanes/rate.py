@@ -8,18 +8,22 @@ follows a limit that changes or that another job shares.
 from math import inf
 from typing import NamedTuple
 
-# 429s come back in milliseconds and replies in seconds, so the first ramp goes by time and not by replies.
+# 429s come back in milliseconds and replies in seconds, so a ramp goes by time and not by replies.
 _DOUBLING_SECONDS = 0.1
-_CREEP_SECONDS = 3.0  # to double again after a cut
+# The time to double again after a cut. Each creep ends in a 429, so a slow lane takes a number of calls over it.
+_CREEP_SECONDS = (3.0, 60.0)
+_CREEP_CALLS = 100
 _UNDER_MEASURED = 0.97
 _UNDER_STATED = 0.995
 _DEEPEST_CUT = 0.25
 _SLOWEST_RATE = 0.1
-# A measurement needs this much time, or this many rejections.
 _ENOUGH_SECONDS = 0.5
-_ENOUGH_REJECTIONS = 10
+_ENOUGH_CALLS = 20
+_BUSY_CALL_RATE = 40
+_BURST_OF_REJECTIONS = 5
 # Some providers reject a share of calls at any rate. Cutting for those would slow the lane to nothing.
-_MOST_NOISE = 0.3
+_MOST_NOISE = 0.6
+_NOISE_KEPT = 0.98
 
 
 class Mark(NamedTuple):
@@ -41,9 +45,13 @@ class RateFinder:
         self._since = Mark(now, 0.0)
         self._rejected = 0.0
         self._rejections = 0
+        self._last_rejected = 0.0
         self._cut_at = -inf
-        self._pressed = 0.0
+        self._crept = 0.0
+        self._creep_seconds = _CREEP_SECONDS[0]
+        self._best_call_rate = 0.0
         self._falls = 0
+        self._fell_from = 0.0
         self._noise = 0.0
 
     @property
@@ -58,16 +66,17 @@ class RateFinder:
 
     def on_pressed(self, seconds: float) -> None:
         """Calls waited this long for the rate. A rate that is not in full use does not grow."""
-        doublings = seconds / _DOUBLING_SECONDS
+        goal = self._top
         if self.measured is not None:
-            before, self._pressed = self._pressed, self._pressed + seconds
-            doublings = min(doublings, (self._pressed**3 - before**3) / _CREEP_SECONDS**3)
-        self.rate = min(self.rate * 2 ** min(doublings, 1), self._top)
-        if self.rate == self._top and self._pressed > _CREEP_SECONDS:
-            self.measured = None
+            self._crept += seconds
+            doublings = min((self._crept / self._creep_seconds) ** 3, 64)
+            goal = min(goal, self.measured * _UNDER_MEASURED * 2**doublings)
+            if self.rate == self._top and doublings > 1:
+                self.measured = None
+        self.rate = min(self.rate * 2 ** min(seconds / _DOUBLING_SECONDS, 1), goal)
 
     def on_rejected(self, mark: Mark, amount: float, now: float) -> None:
-        if mark.at < self._since.at:
+        if mark.at < self._since.at or not amount:
             return
         seconds, offered = mark.at - self._since.at, mark.sent - self._since.sent
         accepted = max(0.0, offered - self._rejected)
@@ -75,21 +84,37 @@ class RateFinder:
         if mark.at < self._cut_at:  # sent too fast, which has been dealt with
             return
         self._rejections += 1
+        gap, self._last_rejected = mark.sent - self._last_rejected, mark.sent
+        if gap > _ENOUGH_CALLS * amount and self._best_call_rate > _BUSY_CALL_RATE:
+            return  # at a true limit, another follows at once
+        burst = self._rejections >= _BURST_OF_REJECTIONS
         if self._cut_at == -inf:
-            seconds = max(seconds, 1.0)  # the first burst drew on a full bucket
-        elif seconds < _ENOUGH_SECONDS and self._rejections < _ENOUGH_REJECTIONS:
+            self._best_call_rate = accepted / amount / max(seconds, 1.0)  # the first burst drew on a full bucket
+            self._cut(max(self._best_call_rate, 1.0) * amount, 0.0, now)
+        elif seconds >= _ENOUGH_SECONDS and (burst or offered >= _ENOUGH_CALLS * amount):
+            share = (self._rejected - amount) / offered if offered else 1.0
+            if share >= self._noise:
+                self._cut(accepted / seconds, share, now)
+            else:
+                self._noise *= _NOISE_KEPT
+            self._best_call_rate = max(self._best_call_rate * 0.9, accepted / amount / seconds)
+            quickest, slowest = _CREEP_SECONDS
+            self._creep_seconds = max(_CREEP_CALLS / max(self._best_call_rate, _CREEP_CALLS / slowest), quickest)
+        else:
+            if burst and self._rejected > offered * self._noise:
+                # Too short to measure, and may be just the end of a fixed window: dip, and ramp back.
+                self.rate, self._cut_at, self._rejections = max(self.rate / 2, _SLOWEST_RATE), now, 0
             return
-        share = self._rejected / (offered + amount) if amount else 0.0
-        if not self._noise or share > self._noise:
-            self._cut(accepted / max(seconds, 1e-3), share, now)
         self._since, self._rejected, self._rejections = mark, amount, 0
 
     def _cut(self, measured: float, share: float, now: float) -> None:
         # A true limit measures the same each time. One that keeps falling as we slow down is noise.
         fell = self.measured is not None and measured < self.measured * _UNDER_MEASURED and share < _MOST_NOISE
         self._falls = self._falls + 1 if fell else 0
-        self._noise = min(_MOST_NOISE, max(self._noise, share * 2)) if self._falls >= 3 else self._noise * 0.7
-        floor = self.rate * _DEEPEST_CUT if self.rate < inf else 0.0
-        self.measured = max(measured, floor, _SLOWEST_RATE)
-        self.rate = min(self.rate, self.measured) * _UNDER_MEASURED
-        self._cut_at, self._pressed = now, 0.0
+        if not fell:
+            self._fell_from = measured
+        noisy = self._falls >= 3 and measured < self._fell_from * 0.8
+        self._noise = min(_MOST_NOISE, max(self._noise, share * 1.5)) if noisy else self._noise * 0.7
+        self.measured = max(measured, (self.measured or 0.0) * _DEEPEST_CUT, _SLOWEST_RATE)
+        self.rate = min(self.rate, self.measured * _UNDER_MEASURED)
+        self._cut_at, self._crept = now, 0.0

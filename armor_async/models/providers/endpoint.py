@@ -107,7 +107,7 @@ class Endpoint:
             attempt = self._read(call, response, reply, body)
         except _ODD_SHAPE:
             detail = f"HTTP {response.status_code} with an unexpected body: {body.decode(errors='replace')}"
-            attempt = self._explained(Attempt(Status.SERVER_ERROR, detail=detail))
+            attempt = self._explained(Attempt(Status.SERVER_ERROR, detail=detail, garbled=response.status_code == 200))
         with suppress(*_ODD_SHAPE):  # a good answer is kept even if its bill cannot be read
             attempt.usage = self._wire.usage(reply)
             attempt.flex = self.flex and self._wire.billed_flex(reply, response.headers)
