@@ -32,4 +32,4 @@ async def evolve(cast: Cast, given: Rubric, plan: Plan) -> Evolution:
     return evolution
 
 
-NO_OBJECTIVE = Method("no-objective", evolve, (INITIALIZER, RESPONDER, VERIFIER, JUDGE, REPAIR, REVIEW), 30)
+NO_OBJECTIVE = Method("no-objective", evolve, (INITIALIZER, RESPONDER, VERIFIER, JUDGE, REPAIR, REVIEW), 35)

@@ -39,5 +39,5 @@ def _attempt(past: Round) -> str:
 
 
 NO_RESPONSE = Method(
-    "no-response", partial(armor.evolve, play=play_round), (INITIALIZER, FINDER, GAP_REPAIR, GAP_REVIEW), 18
+    "no-response", partial(armor.evolve, play=play_round), (INITIALIZER, FINDER, GAP_REPAIR, GAP_REVIEW), 20
 )

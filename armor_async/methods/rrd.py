@@ -99,4 +99,4 @@ async def build(cast: Cast) -> Evolution:
     return evolution
 
 
-RRD = baseline("rrd", build, (ANSWERER, WRONG_ANSWERER, PROPOSER, VERIFIER, SPLITTER, FILTER), typical_calls=300)
+RRD = baseline("rrd", build, (ANSWERER, WRONG_ANSWERER, PROPOSER, VERIFIER, SPLITTER, FILTER), typical_calls=260)
