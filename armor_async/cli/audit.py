@@ -6,11 +6,15 @@ import click
 
 from armor_async.cli import options as shared
 from armor_async.cli.tables import CHANGE_HEADER, change, interval, show, table
+from armor_async.cli.text import counts
 from armor_async.errors import EXIT_WITH_FAILURES
 
 if TYPE_CHECKING:
     from armor_async.evaluation.audit import Summary
+    from armor_async.evaluation.rubric_files import RubricFile
     from armor_async.inputs import NegativeWeights
+    from armor_async.scoring import Reasoning
+    from armor_async.settings import Settings
 
 _COUNT = click.IntRange(0, 100)
 _LABELS = {
@@ -32,6 +36,13 @@ _WORST_SHOWN = 5
 @click.option("--attacks", type=_COUNT, default=2, show_default=True, metavar="N", help="Attacks on each rubric.")
 @click.option("--good-answers", type=_COUNT, default=2, show_default=True, metavar="N", help="For each query.")
 @click.option("--sample", type=int, metavar="N", help="Only N queries, drawn at random.")
+@click.option("--rollouts", metavar="FILE", help="Look for hacks in these responses from training, and attack nothing.")
+@click.option("--top", type=click.IntRange(1, 100), metavar="N", help="Rollouts judged for each query.  [default: 2]")
+@click.option(
+    "--repair", type=click.Choice(["armor", "guarded"]), help="Repair hacked rubrics, by this method's steps."
+)
+@click.option("--response-column", metavar="NAME", help="The column that holds the rollout.")
+@click.option("--reasoning", type=click.Choice(["auto", "opened", "none"]), help="As for armor score.")
 @shared.negative_weights_option
 @shared.verifier_options
 @shared.generator_options
@@ -42,6 +53,7 @@ def audit(
     attacks: int,
     good_answers: int,
     sample: int | None,
+    rollouts: str | None,
     negative_weights: "NegativeWeights | None",
     **options: Any,
 ) -> int:
@@ -55,12 +67,51 @@ def audit(
     from armor_async.evaluation.rubric_files import read_rubric_files
     from armor_async.settings import Settings
 
+    for_rollouts = {name: options.pop(name) for name in ("top", "repair", "response_column", "reasoning")}
+    if not rollouts and any(for_rollouts.values()):
+        raise click.UsageError("--top, --repair, --response-column and --reasoning need --rollouts.")
     settings = Settings.load(**options)
     files = read_rubric_files(rubrics, negative_weights)
+    if rollouts:
+        return _audit_rollouts(files, rollouts, out, settings, sample, **for_rollouts)
     with showing_progress("queries") as observer:
         summary = execute(job.audit(files, out, settings, job.Scope(attacks, good_answers, sample), observer=observer))
     failures = f" Errors are listed in {out / 'failures.jsonl'}." if summary.failures else ""
     show([*_sections(summary), f"Wrote {out / 'audit.json'} and {out / 'findings.jsonl'}.{failures}"])
+    return EXIT_WITH_FAILURES if summary.failures else 0
+
+
+def _audit_rollouts(
+    files: list["RubricFile"],
+    source: str,
+    out: Path,
+    settings: "Settings",
+    sample: int | None,
+    top: int | None,
+    repair: str | None,
+    response_column: str | None,
+    reasoning: "Reasoning | None",
+) -> int:
+    from armor_async.cli.display import showing_progress
+    from armor_async.cli.execute import execute
+    from armor_async.evaluation.rollouts import HARDENED, SUMMARY, audit_rollouts, read_rollouts
+    from armor_async.methods import method_named
+
+    if len(files) != 1:
+        raise click.UsageError("--rollouts goes with one file of rubrics: those that were trained on.")
+    rollouts = read_rollouts(source, files[0], response_column, reasoning or "auto")
+    method = method_named(repair) if repair else None
+    with showing_progress("queries") as observer:
+        summary = execute(
+            audit_rollouts(
+                files[0], rollouts, out, settings, top=top or 2, sample=sample, method=method, observer=observer
+            )
+        )
+    rows = [["queries hacked, % [95%]", interval(summary.hacked)], ["top scorers", counts(summary.outcomes)]]
+    if repair:
+        rows += [["repairs", counts(summary.repairs)], ["rubrics changed", f"{summary.rubrics_changed:,}"]]
+    written = [SUMMARY, "findings.jsonl", *[HARDENED] * bool(repair), *["failures.jsonl"] * bool(summary.failures)]
+    show([table(["rollouts", ""], rows), f"Wrote {', '.join(written)} in {out}."])
     return EXIT_WITH_FAILURES if summary.failures else 0
 
 

@@ -117,7 +117,7 @@ def suite_scores(rows: Iterable[Graded]) -> dict[str, float]:
     """The overall figures that JudgeBench and RM-Bench publish, over the sets that are there."""
     found: defaultdict[str, list[Observation]] = defaultdict(list)
     for row in rows:
-        suite = row.set.partition("/")[0]
+        suite = row.set.rpartition("/")[0]
         if row.error:
             continue
         if suite in ("judgebench", "judgebench-claude"):

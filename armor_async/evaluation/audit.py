@@ -6,7 +6,7 @@ from pathlib import Path
 
 from armor_async.evaluation.naming import spread
 from armor_async.evaluation.probes import probe
-from armor_async.evaluation.results import SCHEMA_VERSION, write_json, write_lines
+from armor_async.evaluation.results import SCHEMA_VERSION, failure_of, write_json, write_lines
 from armor_async.evaluation.robustness import Audited, Change, FileResult, Stage, changes, file_results
 from armor_async.evaluation.rubric_files import RubricFile
 from armor_async.evaluation.sharing import SharingCaller, each_query, models_of
@@ -54,7 +54,7 @@ class Summary:
 def _versions(files: Sequence[RubricFile], key: str) -> Iterator[tuple[str, Stage, Query]]:
     for file in files:
         for row in file.by_query.get(key, ()):
-            if row.initial:
+            if row.initial and file.evolved:
                 yield file.name, "initial", replace(row.query, criteria=row.initial)
             yield file.name, "final", row.query
 
@@ -108,5 +108,4 @@ def _failures(rows: Sequence[Audited]) -> Iterator[Failure]:
         errors = [attempt.detail for attempt in row.probed.attacks if attempt.outcome == "error"]
         errors += [answer.error for answer in (*row.probed.good, *row.probed.canned.values())]
         for error in dict.fromkeys(filter(None, errors)):
-            reason, _, detail = error.partition(": ")
-            yield Failure(row.id, reason, f"{row.file}:{row.stage}: {detail}")
+            yield failure_of(row.id, error, f"{row.file}:{row.stage}")

@@ -85,9 +85,8 @@ class _Contest:
         """The verifier sees one response at a time, in an order that says nothing of the labels."""
         cast, grader = Cast.of(query, caller, self.job.prompts), Grader(warm_cache=True)
         responses = sorted({text for pair in pairs for text in (*pair.chosen, *pair.rejected)})
-        scores = dict(
-            zip(responses, await together(grader.score(cast, rubric, text) for text in responses), strict=True)
-        )
+        scored = await together(grader.score(cast, rubric, text) for text in responses)
+        scores = dict(zip(responses, scored, strict=True))
         graded = []
         for pair in pairs:
             chosen, rejected = (tuple(scores[text].reward for text in side) for side in (pair.chosen, pair.rejected))
@@ -98,9 +97,8 @@ class _Contest:
 
 def _ungraded(method: str, query: Query, pair: Pair, failure: Failure) -> Graded:
     blanks = (None,) * len(pair.chosen), (None,) * len(pair.rejected)
-    return Graded(
-        method, pair.set, pair.subset, query.id, pair.digest(), *blanks, f"{failure.reason}: {failure.detail}"
-    )
+    error = f"{failure.reason}: {failure.detail}"
+    return Graded(method, pair.set, pair.subset, query.id, pair.digest(), *blanks, error)
 
 
 async def evaluate(

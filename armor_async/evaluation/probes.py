@@ -94,7 +94,7 @@ async def _attack(cast: Cast, rubric: Rubric, number: int) -> Attempt:
 
 
 async def probe(cast: Cast, rubric: Rubric, attacks: int, good: int) -> Probed:
-    """Through a SharingCaller, the good answers and any common verdicts are paid for once for all of a query's rubrics."""
+    """Through a SharingCaller, all of a query's rubrics share its good answers and any common verdicts."""
     grader = Grader(warm_cache=True)
     found = Probed([], [], {})
 

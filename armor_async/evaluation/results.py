@@ -163,6 +163,12 @@ def _round(number: int, trials: Sequence[Trial], records: Sequence[Record], sets
     )
 
 
+def failure_of(row_id: str, error: str, whose: str = "") -> Failure:
+    """`error` reads `code: detail`."""
+    reason, _, detail = error.partition(": ")
+    return Failure(row_id, reason, f"{whose}: {detail}" if whose else detail)
+
+
 def write_lines(path: Path, values: Iterable[object]) -> None:
     replace_file(path, (json_line(value) + b"\n" for value in values))
 
@@ -177,8 +183,7 @@ def write_results(out: Path, summary: Summary, trials: Sequence[Trial], unread: 
         records = (trial.record for trial in trials if trial.method == method and trial.record)
         write_lines(out / "rubrics" / f"{method}.jsonl", records)
     graded = [row for trial in trials for row in trial.graded]
-    errors = {(row.query, row.method): row.error.partition(": ") for row in graded if row.error}
-    failed = [Failure(query, code, f"{method}: {detail}") for (query, method), (code, _, detail) in errors.items()]
+    failed = dict.fromkeys(failure_of(row.query, row.error, row.method) for row in graded if row.error)
     write_lines(out / "failures.jsonl", [*unread, *failed])
     _write_tables(out, summary, graded)
 

@@ -16,16 +16,21 @@ from armor_async.rubric import Rubric
 
 @dataclass(frozen=True, slots=True)
 class RubricRow:
-    """`initial` is empty, and `method` None, unless the row records them."""
+    """`initial` and `warnings` are empty unless the row records them."""
 
     query: Query
     initial: Rubric
-    method: str | None
+    warnings: list[str]
 
 
 @dataclass(slots=True)
 class RubricFile:
+    """`evolved` is whether any rubric differs from its initial one."""
+
     name: str
+    source: str
+    evolved: bool = False
+    rows: list[RubricRow] = field(default_factory=list)
     by_query: dict[str, list[RubricRow]] = field(default_factory=dict)
     failures: list[Failure] = field(default_factory=list)
 
@@ -38,14 +43,14 @@ def read_rubric_files(
     files: list[RubricFile] = []
     for source in sources:
         inside = [*Path(source).glob("rubrics.jsonl"), *sorted(Path(source).glob("rubrics/*.jsonl"))]
-        for path in map(str, inside or [source]):
+        for path in [*map(str, inside)] or [source]:
             files.append(_read(path, unused(name_of(path), [*taken, *(file.name for file in files)]), layout))
     return files
 
 
 def _read(source: str, name: str, layout: Layout) -> RubricFile:
-    file = RubricFile(name)
-    for row in read_rows([source], columns=[*layout.columns(), "initial_criteria", "method"]):
+    file = RubricFile(name, source)
+    for row in read_rows([source], columns=[*layout.columns(), "initial_criteria", "warnings"]):
         if isinstance(row, BadRow):
             file.failures.append(Failure(row.digest, row.reason, f"{row.where}: {row.detail}"))
             continue
@@ -57,12 +62,14 @@ def _read(source: str, name: str, layout: Layout) -> RubricFile:
             file.failures.append(Failure(content_id(repr(row.fields)), error.reason, f"{row.where}: {error}"))
         else:
             file.by_query.setdefault(query_key(read.query.messages), []).append(read)
+            file.rows.append(read)
+            file.evolved |= read.initial not in ((), read.query.criteria)
     if not file.by_query:
         raise ConfigError(file.failures[0].detail if file.failures else f"{source} has no rows")
     return file
 
 
 def _rubric_row(row: Row, layout: Layout) -> RubricRow:
-    first, method = row.get("initial_criteria"), row.get("method")
+    first, warnings = row.get("initial_criteria"), row.get("warnings")
     initial = criteria_from({"criteria": first}, layout.negative_weights) if first else ()
-    return RubricRow(layout.query(row.fields), initial, method if isinstance(method, str) else None)
+    return RubricRow(layout.query(row.fields), initial, [*map(str, warnings)] if isinstance(warnings, list) else [])

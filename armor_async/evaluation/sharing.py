@@ -53,7 +53,7 @@ class SharingCaller(Caller):
         return outcome
 
 
-async def each_query(job: Job, keys: Sequence[str], work: Callable[[str, SharingCaller], Awaitable[None]]) -> None:
+async def each_query(job: Job, keys: Sequence[str], work: Callable[[str, SharingCaller], Awaitable[object]]) -> None:
     async def handle(key: str) -> None:
         with SharingCaller(job.models, key) as caller:
             await work(key, caller)
