@@ -118,6 +118,7 @@ async def generate(
     *,
     observer: Observer | None = None,
     listener: Listener | None = None,
+    total: int | None = None,
 ) -> Snapshot:
     """Returns when every row has a rubric or a failure, and raises Stop otherwise."""
     method = method_named(settings.method)
@@ -130,6 +131,7 @@ async def generate(
             if isinstance(rows, QueryReader):
                 await _read_files(job, rows, generation)
             else:
+                job.progress.total = total
                 await job.run_each(rows, generation.handle)
         job.progress.total = job.progress.done + job.progress.failures.total()
     assert job.last is not None

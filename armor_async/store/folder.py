@@ -32,7 +32,7 @@ class RunFolder:
         self.rubrics = self.path / "rubrics.jsonl"
         self.failures = self.path / "failures.jsonl"
         self.status = self.path / "status.json"
-        self._lock = self.path / ".lock"
+        self.lock = self.path / ".lock"
         self._reserve = self.path / ".reserve"
 
     def read_manifest(self) -> Manifest | None:
@@ -82,7 +82,7 @@ class RunFolder:
     def _locked(self) -> Iterator[None]:
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            lock = self._lock.open("a+")
+            lock = self.lock.open("a+")
         except OSError as error:
             raise ConfigError(f"Cannot write to {self.path}: {error.strerror}.") from error
         with lock:
