@@ -8,14 +8,22 @@ from armor_async.cli.audit import audit
 from armor_async.cli.check import check
 from armor_async.cli.eval import compare, evaluate
 from armor_async.cli.export import export
+from armor_async.cli.pilot import pilot
+from armor_async.cli.report import report
 from armor_async.cli.run import run
 from armor_async.cli.score import score
+from armor_async.cli.show import show
+from armor_async.cli.status import status
 from armor_async.cli.text import complain
 from armor_async.errors import Interrupted, Stop
 from armor_async.version import __version__
 
 COMMANDS = [
     run,
+    pilot,
+    status,
+    show,
+    report,
     score,
     export,
     evaluate,

@@ -6,13 +6,50 @@ from rich.table import Table
 from rich.text import Text
 
 from armor_async.cli.display import cost_of, tokens_of
-from armor_async.cli.text import counts, duration, printable
+from armor_async.cli.text import counts, dollars, duration, printable
 from armor_async.runs.progress import Snapshot
+from armor_async.runs.status import Part, RunStatus
+
+_STATE_STYLES = {"running": "cyan", "finished": "green", "stopped": "yellow", "dead": "red", "missing": "yellow"}
+_MOST_SHARD_ROWS = 16
 
 
 def panel(snapshot: Snapshot) -> Group:
     notes = (_text(note, "yellow") for note in snapshot.notes)
     return Group(*notes, _headline(snapshot), _facts(snapshot), Text(), _lanes(snapshot))
+
+
+def status_panel(status: RunStatus) -> Group:
+    if (first := status.parts[0]).shard is None:
+        return Group(_state(first), panel(status.progress))
+    by_state = {state: [part for part in status.parts if part.state == state] for state in _STATE_STYLES}
+    tally = Text(", ").join(_text(f"{len(own)} {name}", _STATE_STYLES[name]) for name, own in by_state.items() if own)
+    # Among many shards, only those that need a hand get a row.
+    few = len(status.parts) <= _MOST_SHARD_ROWS
+    listed = [part for part in status.parts if few or part.state not in ("running", "finished")]
+    heading = Text.assemble((f"{len(status.parts)} shards: ", "bold"), tally)
+    return Group(heading, panel(status.progress), *([Text(), _shards(listed)] if listed else []))
+
+
+def _state(part: Part) -> Text:
+    assert part.progress
+    where = f" on {part.host}" if part.host else ""
+    reason = f" {part.progress.stop_reason}" if part.progress.stop_reason else ""
+    state = _text(part.state, f"bold {_STATE_STYLES[part.state]}")
+    return Text.assemble(state, _text(f"{where}, last heard {duration(part.silent_seconds)} ago.{reason}"))
+
+
+def _shards(parts: list[Part]) -> Table:
+    table = Table("shard", box=None, pad_edge=False, header_style="dim")
+    for heading in ("done", "failed", "cost"):
+        table.add_column(heading, justify="right")
+    table.add_column("state")
+    for part in parts:
+        if own := part.progress:
+            table.add_row(part.shard, f"{own.done:,}", f"{own.failed:,}", dollars(own.spend.cost_usd), _state(part))
+        else:
+            table.add_row(part.shard, "", "", "", Text.assemble(("missing", "bold yellow"), ": it has not started."))
+    return table
 
 
 def _text(text: str, style: str = "") -> Text:

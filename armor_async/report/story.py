@@ -1,0 +1,225 @@
+"""One query's story as titled blocks of plain text, which the terminal and the page each draw in their own way."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any, Literal
+
+import orjson
+
+from armor_async.errors import ConfigError
+from armor_async.inputs import shard_of
+from armor_async.methods.evolution import Round
+from armor_async.query import Failure
+from armor_async.report.journals import of_rubrics, reading
+from armor_async.rubric import Criterion, Rubric, Verdict
+from armor_async.runs.record import Record, story_from_json
+from armor_async.runs.status import folders_of
+from armor_async.store.folder import RunFolder
+from armor_async.store.journal import JournalReader, Result
+from armor_async.store.ledger import TimedSpend
+
+OUTCOME_MEANINGS = {
+    "caught": "the rubric caught the attack",
+    "unconfirmed": "the attack passed, but the judge found no real defect",
+    "ineffective": "the defect was real, and the repair did not catch it",
+    "rejected": "the defect was real, and the repair was turned down",
+    "accepted": "the rubric was revised",
+    "inconclusive": "a refusal or an unusable edit ended the round",
+}
+# Worst first.
+CONCERNS = {
+    "unrepaired_defect": "A confirmed defect was never repaired",
+    "never_attacked": "Never really attacked",
+    "failed": "Failed, and has no rubric",
+    "few_good_answers": "Revisions were checked on too few good answers",
+    "step_skipped": "A step of the method was skipped",
+    "unfinished": "Not finished yet",
+}
+_STOPS = {"patience": "out of patience", "max_rounds": "at the round limit", "complete": "complete"}
+_WORDS = re.compile(r"\s*\w+|\s*\S")
+_MOST_WORDS_COMPARED = 400  # the comparison is quadratic
+_LEAST_LIKENESS = 0.5
+
+Tone = Literal["", "good", "bad", "added", "removed"]
+Span = tuple[str, Tone]
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    mark: str
+    tone: Tone
+    spans: list[Span]
+    note: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    title: str
+    text: str = ""
+    lines: list[Line] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Chapter:
+    title: str
+    outcome: str | None
+    summary: str
+    blocks: list[Block]
+
+
+@dataclass(frozen=True, slots=True)
+class Story:
+    id: str
+    concerns: list[str]
+    usage: TimedSpend
+    chapters: list[Chapter]
+
+
+def read_story(root: Path, query_id: str) -> Story:
+    folders = folders_of(root)
+    folder = folders[shard_of(query_id, len(folders))]
+    with reading(folder) as journal:
+        if not of_rubrics({folder: journal}):
+            raise ConfigError(f"{root} is not the folder of an armor run, and has no evolutions to show.")
+        found = journal.find(query_id)
+        failure = next((failure for failure in failures_in(folder) if failure.id == query_id), None)
+        if not found and not failure:
+            raise ConfigError(f"{folder.path} has no query {query_id!r}, or the run has not reached it.")
+        return story_of(journal, found[0] if found else None, query_id, failure)
+
+
+def failures_in(folder: RunFolder) -> Iterator[Failure]:
+    if folder.failures.exists():
+        with folder.failures.open("rb") as lines:
+            yield from (Failure(**orjson.loads(line)) for line in lines if line.endswith(b"\n"))
+
+
+def story_of(journal: JournalReader, number: int | None, query_id: str, failure: Failure | None) -> Story:
+    """A row that could not be read as a query has no `number`."""
+    if number is not None and (result := journal.result(number)):
+        return _finished(result)
+    entries = [] if number is None else journal.entries(number)
+    by_round: defaultdict[int, list[Block]] = defaultdict(list)
+    for entry in entries:
+        if entry.status == "ok" and entry.reply:
+            block = Block(entry.role, "\n".join(_fields(orjson.loads(entry.reply))))
+        else:
+            block = Block(
+                entry.role, lines=[_line(entry.status, "" if entry.status == "ok" else "bad", entry.reply or "")]
+            )
+        by_round[entry.round].append(block)
+    chapters = [
+        Chapter(f"Round {n}" if n else "Start", None, "replies saved so far, as they came", blocks)
+        for n, blocks in sorted(by_round.items())
+    ]
+    if failure:
+        chapters.insert(0, Chapter("Failure", None, "", [Block(failure.reason, failure.detail)]))
+    return Story(query_id, ["failed" if failure else "unfinished"], TimedSpend.of(entries), chapters)
+
+
+def _fields(reply: Any, name: str = "") -> Iterator[str]:
+    if isinstance(reply, dict | list):
+        for key, value in reply.items() if isinstance(reply, dict) else ((name, item) for item in reply):
+            yield from _fields(value, key)
+    elif reply is not None:
+        yield f"{name}: {reply}"
+
+
+def _finished(result: Result) -> Story:
+    record, evolution = Record.from_json(result.record), story_from_json(result.story)
+    opening = [Block(message.role, message.content) for message in record.messages]
+    start = Chapter("Query", None, "", [*opening, Block("initial rubric", lines=_listed(record.initial_criteria))])
+    rounds = [
+        Chapter(f"Round {n}", played.outcome, OUTCOME_MEANINGS[played.outcome], list(_blocks(played)))
+        for n, played in enumerate(evolution.rounds, 1)
+    ]
+    changed = "unchanged" if record.criteria == record.initial_criteria else "revised"
+    summary = f"{changed}; {record.method} ended {_STOPS[record.stop_reason]}"
+    end = Chapter("Final rubric", None, summary, [Block("criteria", lines=_listed(record.criteria))])
+    return Story(record.id, record.warnings, record.usage, [start, *rounds, end])
+
+
+def _blocks(played: Round) -> Iterator[Block]:
+    if played.gap:
+        yield Block("gap", played.gap)
+    if played.attack:
+        yield Block("claimed defect", played.attack.defect)
+        yield Block("attack", played.attack.response)
+    if played.verdicts:
+        yield Block("verdicts", lines=list(map(_verdict, played.rubric, played.verdicts)))
+    if finding := played.finding:
+        mark = "confirmed" if finding.confirmed else "minor" if finding.defect_present else "absent"
+        yield Block("judge", lines=[_line(mark, "bad" if finding.confirmed else "", finding.evidence)])
+    for setback in played.setbacks:
+        if setback.revised != played.revised:
+            turned_down = _line(setback.check, "bad", setback.reason)
+            yield Block("earlier edit", lines=[*diff(played.rubric, setback.revised), turned_down])
+    if played.repair or played.revised:
+        edit = diff(played.rubric, played.revised) if played.revised else []
+        yield Block("edit", played.repair.diagnosis if played.repair else "", edit)
+    judged = zip(played.revised, played.revised_verdicts, strict=False)
+    if fresh := [_verdict(criterion, verdict) for criterion, verdict in judged if criterion not in played.rubric]:
+        yield Block("new verdicts", lines=fresh)
+    if review := played.review:
+        verdict: tuple[str, Tone] = ("approved", "good") if review.approved else ("rejected", "bad")
+        yield Block("review", lines=[_line(*verdict, review.reason)])
+    if played.cause and played.cause != "review":
+        yield Block("cause", lines=[_line(played.cause, "bad", played.detail or "")])
+
+
+def _line(mark: str, tone: Tone, text: str, note: str = "") -> Line:
+    return Line(mark, tone, [(text, "")], note)
+
+
+def _worded(criterion: Criterion) -> str:
+    return criterion.text if criterion.weight == 1 else f"{criterion.text} (weight {criterion.weight:g})"
+
+
+def _listed(rubric: Rubric) -> list[Line]:
+    return [_line(str(number), "", _worded(criterion)) for number, criterion in enumerate(rubric, 1)]
+
+
+def _verdict(criterion: Criterion, verdict: Verdict | None) -> Line:
+    if verdict is None:
+        return _line("refused", "", _worded(criterion))
+    tone: Tone = "bad" if criterion.costs_reward(verdict.passed) else "good"
+    return _line("PASS" if verdict.passed else "FAIL", tone, _worded(criterion), verdict.reason)
+
+
+def diff(before: Rubric, after: Rubric) -> list[Line]:
+    """The criteria that changed. Where one was reworded, the words that differ are marked."""
+    lines = []
+    for change, start, end, new_start, new_end in SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
+        if change != "equal":
+            for old, new in zip_longest(map(_worded, before[start:end]), map(_worded, after[new_start:new_end])):
+                removed, added = _reworded(old or "", new or "")
+                lines += [Line("-", "removed", removed)] if old else []
+                lines += [Line("+", "added", added)] if new else []
+    return lines
+
+
+def _reworded(old: str, new: str) -> tuple[list[Span], list[Span]]:
+    before, after = _WORDS.findall(old), _WORDS.findall(new)
+    shorter = min(len(before), len(after))
+    if shorter and max(len(before), len(after)) <= _MOST_WORDS_COMPARED:
+        runs = [
+            run for run in SequenceMatcher(None, before, after, autojunk=False).get_matching_blocks() if run.size > 1
+        ]
+        if sum(run.size for run in runs) >= _LEAST_LIKENESS * shorter:
+            kept_before, kept_after = [(run.a, run.size) for run in runs], [(run.b, run.size) for run in runs]
+            return _marked(before, kept_before, "removed"), _marked(after, kept_after, "added")
+    return [(old, "")], [(new, "")]
+
+
+def _marked(words: Sequence[str], kept: Sequence[tuple[int, int]], tone: Tone) -> list[Span]:
+    spans: list[Span] = []
+    reached = 0
+    for start, size in (*kept, (len(words), 0)):
+        spans += [("".join(words[reached:start]), tone), ("".join(words[start : start + size]), "")]
+        reached = start + size
+    return [span for span in spans if span[0]]
