@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Coroutine, Iterable
 from contextlib import suppress
+from time import monotonic
 from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
@@ -12,8 +13,9 @@ MAX_ACTIVE = 4096
 # Less than the ten seconds that Docker allows between SIGTERM and SIGKILL.
 GRACE_SECONDS = 5.0
 _POLL_SECONDS = 0.02
-# Admitting a few items a turn of the loop lets their demand show, and slows admission when the CPU is the limit.
+# Admitting a few items a turn of the loop lets their demand show.
 _ADMITTED_PER_TURN = 16
+_BUSY_TURN_SECONDS = 0.025
 _READ_AHEAD = 64
 
 
@@ -60,7 +62,7 @@ async def run_each(items: AsyncIterable[T], work: Callable[[T], Coroutine[Any, A
                     await asyncio.sleep(_POLL_SECONDS)
                 start(work(item))
                 if (admitted := admitted + 1) % _ADMITTED_PER_TURN == 0:
-                    await asyncio.sleep(0)
+                    await _give_way()
         except Exception as error:
             gate.abort(error)
             raise
@@ -80,6 +82,14 @@ async def run_each(items: AsyncIterable[T], work: Callable[[T], Coroutine[Any, A
         raise
     if errors:
         raise errors[0]
+
+
+async def _give_way() -> None:
+    """A slow turn of the loop means that the CPU is the limit. More items would then only take memory."""
+    began = monotonic()
+    await asyncio.sleep(0)
+    if (turn := monotonic() - began) > _BUSY_TURN_SECONDS:
+        await asyncio.sleep(min(turn * 5, 0.5))
 
 
 async def _wind_down(tasks: set[asyncio.Task[None]]) -> None:

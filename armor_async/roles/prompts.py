@@ -38,7 +38,7 @@ class Prompt:
     def call(self, blocks: Mapping[str, str], repeated: Collection[str] = (), sample: int = 0) -> Call:
         """`repeated` names the blocks that other calls will send too; a leading run of them can be cached."""
         shared: list[str] = []
-        rest = [self._lead]
+        rest = [self._lead] if self._lead else []  # joining one string does not copy it
         cacheable = True
         for name, following in self._slots:
             rest.append(blocks[name])

@@ -48,7 +48,9 @@ class Wire(ABC):
         self._templates = lru_cache(maxsize=256)(self._template)
 
     def encode(self, call: Call, sampling: Sampling) -> bytes:
-        return orjson.dumps(self.body(call, self._templates(call.role, call.reply, call.system, sampling)))
+        body = orjson.dumps(self.body(call, self._templates(call.role, call.reply, call.system, sampling)))
+        # orjson keeps several times the room that it used, and a body lives as long as its call.
+        return bytes(memoryview(body))
 
     def _template(self, role: str, reply: type[BaseModel], system: str, sampling: Sampling) -> Template:
         return self.template(role, reply, system, self.traits.accepted(sampling))
