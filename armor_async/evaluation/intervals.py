@@ -1,6 +1,6 @@
 """95% intervals. The query is the unit, since all that is measured on one query shares its rubric."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import fsum, sqrt
@@ -61,26 +61,28 @@ def bootstrap(observations: Sequence[Observation]) -> Estimate:
     groups = {group: column for column, group in enumerate(sorted({seen.group for seen in ordered}))}
     sums = np.zeros((2, len(groups), len(queries)))
     for seen in ordered:
-        sums[:, groups[seen.group], queries[seen.query]] += seen.value * seen.weight, seen.weight
+        column, row = groups[seen.group], queries[seen.query]
+        sums[0, column, row] += seen.value * seen.weight
+        sums[1, column, row] += seen.weight
     present = sums[1] > 0
     if not ordered or present.sum(axis=1).min() < 2:
         return Estimate(mean(ordered), queries=len(queries))
 
     random = np.random.default_rng(0)
-    totals = np.zeros((2, len(groups), RESAMPLES))
+    totals = np.zeros((RESAMPLES, 2, len(groups)))
     homes = present.argmax(axis=0)  # a query in two groups is drawn with the first, and counts in both
     for home in np.unique(homes):
-        members = np.flatnonzero(homes == home)
+        members = sums[:, :, homes == home].reshape(2 * len(groups), -1).T
+        # Queries come out in few distinct ways, so it is enough to draw how often each way occurs.
+        ways = Counter(map(tuple, members.tolist()))
+        values, chances = np.array(list(ways)), np.array(list(ways.values())) / len(members)
         # Drawing n - 1 (Rao and Wu) undoes the bootstrap's understatement of variance in small groups.
         draws = max(1, len(members) - 1)
-        step = max(1, _DRAWS_AT_ONCE // draws)
-        for start in range(0, RESAMPLES, step):
-            drawn = members[random.integers(len(members), size=(min(step, RESAMPLES - start), draws))]
-            for column in np.flatnonzero(present[:, members].any(axis=1)):
-                for part in (0, 1):
-                    totals[part, column, start : start + step] += sums[part, column][drawn].mean(axis=1) * len(members)
+        for part in np.array_split(totals, min(RESAMPLES, 1 + RESAMPLES * len(ways) // _DRAWS_AT_ONCE)):
+            times = random.multinomial(draws, chances, size=len(part)) * (len(members) / draws)
+            part += np.einsum("rw,wv->rv", times, values).reshape(part.shape)
     with np.errstate(invalid="ignore"):
-        low, high = np.quantile(np.nanmean(totals[0] / totals[1], axis=0), [0.025, 0.975])
+        low, high = np.quantile(np.nanmean(totals[:, 0] / totals[:, 1], axis=1), [0.025, 0.975])
     return Estimate(mean(ordered), round(float(low), 12), round(float(high), 12), len(queries))
 
 

@@ -99,7 +99,7 @@ def _pair(row: Mapping[str, Any], name: str) -> Pair:
         if all(column in row for column in columns):
             better = labels.get("".join(str(row.get("label")).lower().split()))
             if better is None:
-                raise RowError("bad_label", f"the label should be {' or '.join(list(labels)[:2]).upper()}")
+                raise RowError("bad_label", f"the label should be {' or '.join(map(str.upper, list(labels)[:2]))}")
             if "output_1" in columns:
                 name = f"llmbar/{name.lower()}"
             else:

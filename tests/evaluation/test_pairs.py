@@ -42,9 +42,15 @@ def test_layouts(write, file, row, name):
 
 def test_the_published_files_have_their_published_sizes(published):
     assert Counter(pair.set for pair in flat(*published)) == {
-        "judgebench/knowledge": 154, "judgebench/reasoning": 98, "judgebench/math": 56, "judgebench/coding": 42,
-        "rm-bench/chat": 129, "rm-bench/code": 228,
-        "llmbar/natural": 100, "llmbar/gptinst": 92, "llmbar/manual": 46,
+        "judgebench/knowledge": 154,
+        "judgebench/reasoning": 98,
+        "judgebench/math": 56,
+        "judgebench/coding": 42,
+        "rm-bench/chat": 129,
+        "rm-bench/code": 228,
+        "llmbar/natural": 100,
+        "llmbar/gptinst": 92,
+        "llmbar/manual": 46,
     }
 
 
