@@ -68,6 +68,10 @@ def python_api(folder: Path) -> tuple[float, list[float | None]]:
     return in_new_process(folder, verifier=f"openai:{MODEL}")
 
 
+def python_warm_cache(folder: Path) -> tuple[float, list[float | None]]:
+    return in_new_process(folder, verifier=f"openai:{MODEL}", warm_cache=True)
+
+
 def armor_score(folder: Path) -> tuple[float, list[float | None]]:
     """The whole process, from a cold start, with its journal."""
     command = ["score", "rubrics.jsonl", "responses.jsonl", "--out=scores.jsonl", f"--verifier=openai:{MODEL}"]
@@ -96,7 +100,7 @@ def autorubric_python() -> Path:
     return python
 
 
-ROUTES = {"python": python_api, "command": armor_score, "autorubric": autorubric}
+ROUTES = {"python": python_api, "warm_cache": python_warm_cache, "command": armor_score, "autorubric": autorubric}
 
 
 def measure(name: str, folder: Path, sim: Simulator, responses: int) -> float:
@@ -104,8 +108,9 @@ def measure(name: str, folder: Path, sim: Simulator, responses: int) -> float:
     seconds, rewards = ROUTES[name](folder)
     stats = sim.stats()
     scored = sum(reward is not None for reward in rewards)
+    calls, peak, dollars = stats["billed_calls"], stats["peak_in_flight"], stats["dollars"]
     print(
-        f"| {name} | {seconds:.2f} | {scored:,} of {responses:,} | {stats['billed_calls']:,} | {stats['peak_in_flight']:,} |"
+        f"| {name} | {seconds:.2f} | {scored:,} of {responses:,} | {calls:,} | {peak:,} | {dollars:.2f} |", flush=True
     )
     if scored < responses and name != "autorubric":
         raise SystemExit(f"{name} left responses without a reward.")
@@ -127,7 +132,7 @@ def main() -> None:
         os.chdir(scratch)  # away from any .env
         write_step(Path(scratch), options.queries, options.rollouts, options.response_words)
         print(f"Simulated verifier, {options.latency:g} s a call\n")
-        print("| Route | Seconds | Scored | Calls | Most in flight |\n|---|---|---|---|---|")
+        print("| Route | Seconds | Scored | Calls | Most in flight | Dollars |\n|---|---|---|---|---|---|")
         responses = options.queries * options.rollouts
         seconds = {name: measure(name, Path(scratch), sim, responses) for name in options.routes}
     if {"python", "autorubric"} <= seconds.keys():

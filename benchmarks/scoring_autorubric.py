@@ -10,7 +10,7 @@ from time import perf_counter
 
 # LiteLLM would otherwise fetch its price list, and hold only a few hundred connections.
 os.environ.update(
-    LITELLM_LOCAL_MODEL_COST_MAP="True", AIOHTTP_CONNECTOR_LIMIT="0", AIOHTTP_CONNECTOR_LIMIT_PER_HOST="0"
+    LITELLM_LOCAL_MODEL_COST_MAP="True", AIOHTTP_CONNECTOR_LIMIT="10000", AIOHTTP_CONNECTOR_LIMIT_PER_HOST="10000"
 )
 
 
@@ -27,16 +27,15 @@ def main() -> None:
     parallel = int(os.environ.get("AUTORUBRIC_PARALLEL", 0)) or None
     config = LLMConfig(model=sys.argv[1], api_base=os.environ["OPENAI_BASE_URL"], max_parallel_requests=parallel)
 
-    async def step() -> None:
+    async def step() -> tuple[float, list[float | None]]:
         began = perf_counter()
         grader = CriterionGrader(judge_model_config=config)
         reports = await asyncio.gather(
             *(items[row["id"]].rubric.grade(row["response"], grader, items[row["id"]].prompt) for row in responses)
         )
-        rewards = [None if report.error else report.score for report in reports]
-        Path("autorubric.json").write_text(json.dumps([perf_counter() - began, rewards]))
+        return perf_counter() - began, [None if report.error else report.score for report in reports]
 
-    asyncio.run(step())
+    Path("autorubric.json").write_text(json.dumps(asyncio.run(step())))
 
 
 if __name__ == "__main__":

@@ -2,8 +2,8 @@
 
     python -m benchmarks.scoring_training
 
-Run it where torch and trl are installed. The rubrics and verdicts are simulated, so this shows that the parts fit
-together, and nothing about what the model learns.
+Run it where torch, trl and httptools are installed. The rubrics and verdicts are simulated, so this shows that the
+parts fit together, and nothing about what the model learns.
 """
 
 import json
@@ -25,7 +25,7 @@ def train(folder: Path) -> None:
     (folder / "queries.txt").write_text("".join(f"Explain {topic} to a beginner.\n" for topic in TOPICS))
     armor = [sys.executable, "-m", "armor_async"]
     small = ["--queries_per_step=2", "--max_completion_length=24", f"--max_steps={STEPS}", "--save_strategy=no"]
-    on_cpu = ["--use_cpu=true", "--bf16=false", "--gradient_checkpointing=false", "--report_to=none"]
+    on_cpu = ["--use_cpu=true", "--bf16=false", "--report_to=none"]
     commands = [
         [*armor, "run", "queries.txt", "--out=run"],
         [*armor, "export", "run", "--format=trl", "--out=train.jsonl"],
@@ -34,6 +34,7 @@ def train(folder: Path) -> None:
     with simulator() as sim:
         env = {name: value for name, value in os.environ.items() if not name.startswith("ARMOR_")}
         env |= sim.env | {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_DATASETS_CACHE": str(folder / "datasets")}
+        env.setdefault("OMP_NUM_THREADS", "1")  # torch's threads spin while they wait for a busy core
         for command in commands:
             subprocess.run(command, cwd=folder, env=env, check=True)
 

@@ -59,11 +59,11 @@ def too_late(deadline: float, cause: str, item: Item) -> Score:
 class SharedModels:
     """Goes ahead of the other work on lanes that someone else opens and closes."""
 
-    def __init__(self, models: Models, prompts: Mapping[str, Prompt], deadline: float) -> None:
+    def __init__(self, models: Models, prompts: Mapping[str, Prompt], deadline: float, warm_cache: bool) -> None:
         self.models = models
         self._prompts = prompts
         self._deadline = deadline
-        self._grader = Grader()
+        self._grader = Grader(warm_cache=warm_cache)
 
     async def score(self, items: Sequence[Item]) -> list[Score]:
         due = asyncio.get_running_loop().time() + self._deadline
@@ -93,11 +93,12 @@ class SharedModels:
 class OwnModels(SharedModels):
     """Opens its lanes on first use, and again after whatever stopped them. The cost cap spans all of that."""
 
-    def __init__(self, settings: Settings, deadline: float) -> None:
+    def __init__(self, settings: Settings, deadline: float, warm_cache: bool) -> None:
         if settings.timeout is None and settings.tier != "flex":  # leave time to ask again after a call that hangs
             timeout = min(_LONGEST_ATTEMPT_SECONDS, deadline / _ATTEMPTS_PER_DEADLINE)
             settings = settings.model_copy(update={"timeout": timeout})
-        super().__init__(Models(settings, [VERIFIER.seat]), load_prompts([VERIFIER], settings.prompts), deadline)
+        prompts = load_prompts([VERIFIER], settings.prompts)
+        super().__init__(Models(settings, [VERIFIER.seat]), prompts, deadline, warm_cache)
         self._opening: asyncio.Task[None] | None = None
 
     async def _score(self, item: Item) -> Score:

@@ -48,6 +48,7 @@ class Scorer:
         url: str | None = None,
         token: str | None = None,
         deadline: float = DEFAULT_DEADLINE_SECONDS,
+        warm_cache: bool = False,
         reasoning: Reasoning = "auto",
         negative_weights: NegativeWeights | None = None,
         **options: Any,
@@ -62,7 +63,8 @@ class Scorer:
         self.deadline = deadline
         self._url = url
         self._token = token
-        self._configured = bool(settings or options)
+        self._configured = bool(settings or options or warm_cache)
+        self._warm_cache = warm_cache
         self._reasoning = reasoning
         self._negative_weights = negative_weights
         self._shared: SharedModels | None = None
@@ -71,11 +73,17 @@ class Scorer:
 
     @classmethod
     def over(
-        cls, models: Models, prompts: Mapping[str, Prompt] | None = None, *, deadline: float = SERVICE_DEADLINE_SECONDS
+        cls,
+        models: Models,
+        prompts: Mapping[str, Prompt] | None = None,
+        *,
+        deadline: float = SERVICE_DEADLINE_SECONDS,
+        warm_cache: bool = False,
     ) -> Self:
         """Scores ahead of the other work on open `models`, on their event loop and through their journal."""
         scorer = cls(models.settings, deadline=deadline)
-        scorer._shared = SharedModels(models, prompts or load_prompts([VERIFIER], models.settings.prompts), deadline)
+        prompts = prompts or load_prompts([VERIFIER], models.settings.prompts)
+        scorer._shared = SharedModels(models, prompts, deadline, warm_cache)
         return scorer
 
     async def score(self, rubric: RubricLike, response: Response) -> Score:
@@ -155,7 +163,7 @@ class Scorer:
     def _backend(self) -> Backend:
         env = provider_environment()
         if not (url := self._url or env.get("ARMOR_SERVICE_URL")):
-            return OwnModels(self.settings, self.deadline)
+            return OwnModels(self.settings, self.deadline, self._warm_cache)
         if self._configured:  # a verifier or a cost cap must not be dropped in silence
             raise ConfigError("The service chooses the verifier and the limits. Give those settings to `armor serve`.")
         return Remote(url, self._token or env.get("ARMOR_TOKEN"), env, self.deadline)

@@ -158,3 +158,15 @@ async def test_scoring_goes_ahead_of_other_work_and_memory_is_bounded(sim):
         assert not others[-1].done()
         await asyncio.gather(*others)
     assert (len(grader._known), len(grader._flights)) == (8, 0)
+
+
+def test_warming_the_cache_changes_the_bill_and_not_the_score(sim):
+    sim.configure(latency=0.1)
+    outcomes = []
+    for warm_cache in (False, True):
+        sim.reset()
+        with Scorer(warm_cache=warm_cache) as scorer:
+            outcomes.append((scorer.score_blocking(rubric(), "A long answer. " * 500), scorer.spend.cost_usd))
+    (cold, cold_cost), (warm, warm_cost) = outcomes
+    assert cold == warm
+    assert warm_cost < cold_cost
