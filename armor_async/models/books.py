@@ -31,6 +31,7 @@ class Books:
         self.attempts: Counter[str] = Counter()
         self.replayed = 0
         self.finishing = False
+        self.lasting = False
         self.stopped: Stop | None = None
         self.on_stop: list[Callable[[Stop], None]] = []
         self._stopping = asyncio.Event()
@@ -51,6 +52,10 @@ class Books:
             for notify in self.on_stop:
                 notify(stop)
         return self.stopped.again()
+
+    def give_up(self, stop: Stop) -> Stop:
+        """For a lane that cannot go on. In a `lasting` job only the call at hand fails, and the next tries afresh."""
+        return stop if self.lasting else self.stop(stop)
 
     async def sleep(self, seconds: float) -> None:
         """Raises as soon as the job stops."""

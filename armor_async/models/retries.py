@@ -69,7 +69,7 @@ class Retrier:
             return None
         since, cause = self._trouble
         if monotonic() - since > (limit := self._settings.outage_limit):
-            self._books.stop(
+            self._books.give_up(
                 Interrupted(f"{self.sender.name} has not answered for {limit:g} s: {cause}. Run again to go on.")
             )
         return cause if monotonic() - since > 2 else None
@@ -129,12 +129,12 @@ class Retrier:
 
     def _stop_if_hopeless(self, order: Order, attempt: Attempt) -> None:
         if attempt.status is Status.MISCONFIGURED:
-            raise self._books.stop(ConfigError(self._described(order, attempt)))
+            raise self._books.give_up(ConfigError(self._described(order, attempt)))
         if attempt.status is Status.OUT_OF_CREDIT:
-            raise self._books.stop(OutOfBudget(self._described(order, attempt)))
+            raise self._books.give_up(OutOfBudget(self._described(order, attempt)))
         if attempt.status is Status.DAILY_QUOTA and not self._settings.wait_for_quota:
             advice = "Run again after the reset, or with --wait-for-quota."
-            raise self._books.stop(OutOfBudget(f"{self._described(order, attempt)} {advice}"))
+            raise self._books.give_up(OutOfBudget(f"{self._described(order, attempt)} {advice}"))
 
     async def _probe(self, order: Order, after: Attempt | None = None) -> None:
         """Returns once a neutral call with this role's schema and settings is answered. Callers share one probe."""
@@ -164,7 +164,7 @@ class Retrier:
                     return attempt
                 self._stop_if_hopeless(probe, attempt)
                 if attempt.status in (Status.REJECTED, Status.TOO_LONG):
-                    raise self._books.stop(ConfigError(self._described(probe, attempt)))
+                    raise self._books.give_up(ConfigError(self._described(probe, attempt)))
         finally:
             if paused:
                 self._recoveries += 1

@@ -1,8 +1,10 @@
 """The main job: queries in, rubrics out."""
 
 import asyncio
-from collections.abc import AsyncIterable, Awaitable, Callable
+from collections import Counter
+from collections.abc import AsyncIterable, Awaitable, Callable, Collection
 from contextlib import aclosing, closing
+from dataclasses import replace
 from pathlib import Path
 
 from armor_async.errors import CallError, Stop
@@ -14,6 +16,7 @@ from armor_async.query import Failure, Query
 from armor_async.roles.cast import Cast
 from armor_async.runs.job import Job, Observer, open_job
 from armor_async.runs.progress import Snapshot
+from armor_async.runs.receipt import Receipt
 from armor_async.runs.record import Record, story_to_json
 from armor_async.scheduler import read_in_thread
 from armor_async.settings import Settings
@@ -66,9 +69,11 @@ class Generation:
         self._rubrics = LineFile(job.folder.rubrics, job.journal.records())
         self._failures = LineFile(job.folder.failures)
         self._outdated = False
+        self.receipt = Receipt(job.folder)
 
     async def handle(self, row: Query | Failure) -> None:
         job, journal = self._job, self._job.journal
+        self.receipt.note(row)
         outcome: Result | Failure
         if isinstance(row, Query):
             number, known = journal.register(row.id, row.digest())
@@ -93,6 +98,12 @@ class Generation:
             self._outdated = True
         self._failures.append(json_line(failure))
         self._job.progress.failures[failure.reason] += 1
+
+    def keep_failures(self, failures: Collection[Failure]) -> None:
+        """The others are being tried again."""
+        earlier, self._failures = self._failures, LineFile(self._job.folder.failures, map(json_line, failures))
+        earlier.close()
+        self._job.progress.failures = Counter(failure.reason for failure in failures)
 
     async def _tell(self, outcome: Result | Failure) -> None:
         if self._listener:
@@ -127,12 +138,13 @@ async def generate(
     async with open_job(
         folder, settings, method.roles, identity=identity, calls_each=method.typical_calls, observer=observer
     ) as job:
-        with closing(Generation(job, method, plan_of(settings), listener)) as generation:
+        generation = Generation(job, method, plan_of(settings), listener)
+        with generation.receipt.kept(), closing(generation):
             if isinstance(rows, QueryReader):
                 await _read_files(job, rows, generation)
             else:
                 job.progress.total = total
-                await job.run_each(rows, generation.handle)
+                await job.run_each(generation.receipt.share_of(rows), generation.handle)
         job.progress.total = job.progress.done + job.progress.failures.total()
     assert job.last is not None
     return job.last
@@ -144,10 +156,13 @@ async def _read_files(job: Job, reader: QueryReader, generation: Generation) -> 
         async for total in read_in_thread(reader.count() for _ in range(1)):
             job.progress.total = total
 
+    if job.folder.shard:
+        reader.selection = replace(reader.selection, shard=job.folder.shard)
     counting = asyncio.create_task(count())
     try:
         async with aclosing(read_in_thread(reader)) as rows:
             await job.run_each(rows, generation.handle)
+        generation.receipt.census = reader.census
     finally:
         counting.cancel()
         await asyncio.gather(counting, return_exceptions=True)

@@ -26,10 +26,16 @@ _SCHEMA = f"""
     CREATE TABLE results (
         position INTEGER PRIMARY KEY, query INTEGER NOT NULL UNIQUE,
         plan TEXT NOT NULL, record BLOB NOT NULL, story BLOB NOT NULL);
+    CREATE TABLE submissions (query INTEGER PRIMARY KEY, content BLOB NOT NULL);
+    CREATE TABLE folded (
+        calls INTEGER NOT NULL, confirmed INTEGER NOT NULL, cost REAL, input INTEGER NOT NULL, cached INTEGER NOT NULL,
+        cache_write INTEGER NOT NULL, output INTEGER NOT NULL, reasoning INTEGER NOT NULL);
     PRAGMA user_version = {FORMAT_VERSION};
     COMMIT;"""
 _FIELDS = ", ".join(Entry._fields)
 _SLOTS = ", ".join("?" * len(Entry._fields))
+_SUMS = """SELECT count(*), confirmed, sum(cost), sum(input), sum(cached), sum(cache_write), sum(output), sum(reasoning)
+    FROM calls WHERE {} GROUP BY confirmed, cost IS NULL"""
 
 
 class Result(NamedTuple):
@@ -74,21 +80,27 @@ class JournalReader:
     def count_results(self, *, other_than: str) -> int:
         return int(self.db.execute("SELECT count(*) FROM results WHERE plan != ?", (other_than,)).fetchone()[0])
 
+    def finished_ids(self) -> list[str]:
+        rows = self.db.execute("SELECT id FROM results JOIN queries ON number = query ORDER BY position")
+        return [query_id for (query_id,) in rows]
+
+    def submitted_ids(self) -> list[str]:
+        """Queries that a service accepted, and that have had no result since."""
+        rows = self.db.execute("SELECT id FROM submissions JOIN queries ON number = query ORDER BY query")
+        return [query_id for (query_id,) in rows]
+
     def answered_roles(self) -> set[str]:
         return {role for (role,) in self.db.execute("SELECT DISTINCT role FROM calls WHERE reply IS NOT NULL")}
 
     def spend(self) -> Spend:
         total = Spend()
-        for calls, confirmed, cost, *tokens in self.db.execute(
-            """SELECT count(*), confirmed, sum(cost), sum(input), sum(cached), sum(cache_write), sum(output),
-            sum(reasoning) FROM calls GROUP BY confirmed, cost IS NULL"""
-        ):
+        for calls, confirmed, cost, *tokens in self.db.execute(f"{_SUMS.format(1)} UNION ALL SELECT * FROM folded"):
             total.add(Entry(0, 0, "", "", "", confirmed, cost, 0, 0, 0, *tokens), calls)
         return total
 
     def known_cost(self) -> float:
         """Confirmed and unconfirmed dollars, as far as there were prices."""
-        return float(self.db.execute("SELECT total(cost) FROM calls").fetchone()[0])
+        return float(self.db.execute("SELECT total(cost) + (SELECT total(cost) FROM folded) FROM calls").fetchone()[0])
 
 
 class Journal(JournalReader):
@@ -112,6 +124,7 @@ class Journal(JournalReader):
         self._landed: list[tuple[int]] = []
         self._calls: list[Entry] = []
         self._results: dict[int, Result | None] = {}
+        self._submissions: dict[int, bytes] = {}
         self._waiters: list[asyncio.Future[None]] = []
 
     def find(self, query_id: str) -> tuple[int, str] | None:
@@ -149,16 +162,39 @@ class Journal(JournalReader):
     def set_result(self, query: int, result: Result | None) -> None:
         self._results[query] = result
 
+    def submit(self, query: int, content: bytes) -> None:
+        """Keeps the query itself until it has a result."""
+        self._submissions[query] = content
+
+    def submission(self, query: int) -> bytes:
+        saved = "SELECT content FROM submissions WHERE query = ?"
+        return self._submissions.get(query) or bytes(self.db.execute(saved, (query,)).fetchone()[0])
+
+    def fold(self, digest_prefix: str, *, keep: int, most: int) -> int:
+        """Of such queries older than the newest `keep`, only the spend stays. Returns how many were folded."""
+        old = """SELECT number FROM queries WHERE id GLOB :names AND digest GLOB :names
+            AND number <= (SELECT max(number) FROM queries) - :keep LIMIT :most"""
+        found = self.db.execute(old, {"names": f"{digest_prefix}*", "keep": keep, "most": most}).fetchall()
+        numbers = ", ".join(str(number) for (number,) in found)
+        with self.db:
+            self.db.execute(f"INSERT INTO folded {_SUMS.format(f'query IN ({numbers})')}")
+            self.db.execute(f"DELETE FROM calls WHERE query IN ({numbers})")
+            self.db.execute(f"DELETE FROM queries WHERE number IN ({numbers})")
+        return len(found)
+
     async def saved(self) -> None:
         """Wait until what has been written so far is on disk."""
         self._waiters.append(waiter := asyncio.get_running_loop().create_future())
         await waiter
 
     def flush(self) -> None:
-        if self._queries or self._sent or self._landed or self._calls or self._results:
+        buffers = self._queries, self._sent, self._landed, self._calls, self._results, self._submissions
+        if any(buffers):
+            # A client is told that its submission is safe, so that must outlast a power cut as well as a kill.
+            self.db.execute(f"PRAGMA synchronous = {'FULL' if self._submissions else 'NORMAL'}")
             with self.db:
                 self._write()
-            for buffer in (self._queries, self._sent, self._landed, self._calls, self._results):
+            for buffer in buffers:
                 buffer.clear()
         self.wake()
 
@@ -178,6 +214,8 @@ class Journal(JournalReader):
         write("DELETE FROM in_flight WHERE ticket = ?", self._landed)
         write(f"INSERT INTO in_flight VALUES (?, {_SLOTS})", [(t, *entry) for t, entry in self._sent.items()])
         write(f"INSERT INTO calls VALUES ({_SLOTS})", self._calls)
+        write("INSERT OR REPLACE INTO submissions VALUES (?, ?)", self._submissions.items())
+        write("DELETE FROM submissions WHERE query = ?", [(q,) for q, result in self._results.items() if result])
         write("DELETE FROM results WHERE query = ?", [(query,) for query in self._results])
         write("INSERT INTO results VALUES (NULL, ?, ?, ?, ?)", [(q, *r) for q, r in self._results.items() if r])
 
