@@ -5,8 +5,17 @@ from typing import Any, Literal
 
 from armor_async.errors import ConfigError
 from armor_async.log import logger
-from armor_async.scoring import Response, Scorer
+from armor_async.scoring import Reasoning, Response, Scorer
+from armor_async.scoring.answers import opens_reasoning
 from armor_async.trainers.monitor import DEFAULT_MAX_ERROR_RATE, Monitor, reward_of, signs
+
+
+def reasoning_of(tokenizer: Any) -> Reasoning:
+    """The `reasoning` option for a policy. With messages as prompts, TRL never shows the reward its template."""
+    prompt = tokenizer.apply_chat_template(
+        [{"role": "user", "content": "Hi"}], tokenize=False, add_generation_prompt=True
+    )
+    return "opened" if opens_reasoning(prompt) else "auto"
 
 
 class RubricReward:
