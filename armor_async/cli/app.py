@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 from typing import NoReturn
 
@@ -8,10 +9,13 @@ from armor_async.cli.audit import audit
 from armor_async.cli.check import check
 from armor_async.cli.eval import compare, evaluate
 from armor_async.cli.export import export
+from armor_async.cli.merge import merge
 from armor_async.cli.pilot import pilot
+from armor_async.cli.ray import ray
 from armor_async.cli.report import report
 from armor_async.cli.run import run
 from armor_async.cli.score import score
+from armor_async.cli.serve import serve
 from armor_async.cli.show import show
 from armor_async.cli.status import status
 from armor_async.cli.text import complain
@@ -24,8 +28,11 @@ COMMANDS = [
     status,
     show,
     report,
+    merge,
+    ray,
     score,
     export,
+    serve,
     evaluate,
     compare,
     audit,
@@ -49,6 +56,8 @@ def armor() -> None:
 
 
 def main() -> NoReturn:
+    # PID 1 ignores a signal that has no handler, so a container stopped as it starts would go on to spend.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         code = armor(prog_name="armor", standalone_mode=False) or 0
     except click.ClickException as error:

@@ -49,7 +49,7 @@ class Job:
         async def tracked(item: T) -> None:
             self.progress.active += 1
             try:
-                with self._stopping_on_disk_errors():
+                with self.stopping_on_disk_errors():
                     await work(item)
             except OutOfBudget:  # at the cap, cheaper calls may still finish other rows
                 raise
@@ -62,7 +62,7 @@ class Job:
         await run_each(items, tracked, Admission(self.models, self._calls_each))
 
     @contextmanager
-    def _stopping_on_disk_errors(self) -> Iterator[None]:
+    def stopping_on_disk_errors(self) -> Iterator[None]:
         try:
             yield
         except (OSError, sqlite3.Error) as error:
@@ -71,7 +71,7 @@ class Job:
 
     def _flush(self) -> None:
         try:
-            with self._stopping_on_disk_errors():
+            with self.stopping_on_disk_errors():
                 self.journal.flush()
         except Stop as stop:  # the writes stay in memory, for the next try
             self.journal.wake(stop)
@@ -100,7 +100,7 @@ class Job:
         chores = [asyncio.create_task(self._keep_saved()), asyncio.create_task(self._keep_published(observer))]
         stop_reason: str | None = "Stopped. Run again to go on."
         try:
-            with self._stopping_on_disk_errors():
+            with self.stopping_on_disk_errors():
                 yield
                 self.journal.flush()
             stop_reason = None

@@ -1,0 +1,105 @@
+"""What the endpoints take and give. Rows are read by the same code as a file's, so here they are only JSON."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from armor_async.inputs import NegativeWeights
+from armor_async.runs.progress import Snapshot
+from armor_async.runs.record import Record
+from armor_async.scoring import Score
+
+MAX_ROWS = 10_000
+
+Row = dict[str, Any]
+RubricRow = Annotated[
+    str | Row,
+    Field(description="A line of rubrics.jsonl, or any row with a query and criteria; an object or its JSON."),
+]
+
+_TASK = "What is 17 * 3?"
+_RUBRIC: Any = {"prompt": _TASK, "criteria": ["The answer is 51.", "The working is shown."]}
+_ANSWER = "17 * 3 = 51"
+_TEMPLATED = f"<|im_start|>user\n{_TASK}<|im_end|>\n<|im_start|>assistant\n"
+
+
+def _like(example: Any, extra: Literal["forbid", "ignore"] = "forbid") -> ConfigDict:
+    return ConfigDict(extra=extra, strict=True, json_schema_extra={"examples": [example]})
+
+
+class Submission(BaseModel):
+    model_config = _like({"queries": [{"id": "q1", "prompt": _TASK}]})
+
+    queries: list[str | Row | list[Row]] = Field(
+        max_length=MAX_ROWS, description="Each is text, a list of messages, or a row as in an input file."
+    )
+    stream: bool = Field(False, description="Reply with one Outcome a line, as each query ends.")
+    from_rubrics: bool | None = Field(None, description="Whether to harden the rubrics that the rows already have.")
+    negative_weights: NegativeWeights | None = Field(None, description="As `--negative-weights`.")
+
+
+class Accepted(BaseModel):
+    ids: list[str] = Field(description="In the order given. A query without an id is named by its content.")
+
+
+class Outcome(BaseModel):
+    id: str
+    status: Literal["done", "failed", "pending", "paused"]
+    rubric: Record | None = Field(None, description="When done: the query's line of rubrics.jsonl.")
+    reason: str | None = Field(None, description="When failed or paused: a short code.")
+    detail: str | None = None
+
+
+class ScoreItem(BaseModel):
+    model_config = _like({"rubric": _RUBRIC, "response": _ANSWER})
+
+    rubric: RubricRow
+    response: str | Row | list[Row] = Field(description="Text or messages. Reasoning and end tokens are removed.")
+    prompt: str = Field("", description="The templated prompt, which shows whether reasoning was already open.")
+
+
+class ScoreRequest(BaseModel):
+    model_config = _like({"items": [{"rubric": _RUBRIC, "response": _ANSWER}]})
+
+    items: list[ScoreItem] = Field(max_length=MAX_ROWS)
+
+
+class Scores(BaseModel):
+    scores: list[Score] = Field(description="In the order given.")
+
+
+class OpenRLHFRequest(BaseModel):
+    model_config = _like({"query": [_TEMPLATED + _ANSWER], "prompts": [_TEMPLATED], "labels": [_RUBRIC]}, "ignore")
+
+    query: list[str] = Field(max_length=MAX_ROWS, description="Each prompt followed by its response.")
+    prompts: list[str]
+    labels: list[RubricRow]
+
+
+class OpenRLHFReply(BaseModel):
+    rewards: float | list[float] = Field(description="A number for one rollout, and a list for several.")
+    scores: float | list[float]
+    extra_logs: dict[str, float]
+
+
+class SlimeRequest(BaseModel):
+    model_config = _like({"prompt": _TEMPLATED, "response": _ANSWER, "label": _RUBRIC}, "ignore")
+
+    prompt: str | list[Row] = ""
+    response: str
+    label: RubricRow
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+class Status(BaseModel):
+    pending: int = Field(description="Accepted queries that have not ended.")
+    paused: str | None = Field(description="Why generation cannot go on, if so.")
+    progress: Snapshot
+
+
+class Error(BaseModel):
+    reason: str = Field(description="A short code.")
+    detail: str

@@ -1,0 +1,195 @@
+"""The endpoints."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any
+
+import orjson
+from fastapi import APIRouter, FastAPI, Request
+from fastapi import Query as Parameter
+from fastapi.exceptions import RequestValidationError
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.exceptions import HTTPException
+from starlette.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
+
+from armor_async.inputs import to_query
+from armor_async.query import Query
+from armor_async.runs.job import Job
+from armor_async.service import bodies
+from armor_async.service.backlog import Backlog
+from armor_async.service.guard import OPEN_PATHS, TOKEN_IN_URL_PATHS, Guard
+from armor_async.service.metrics import Metrics
+from armor_async.service.options import Options
+from armor_async.service.page import CONTENT_SECURITY_POLICY, page
+from armor_async.service.problems import Problem
+from armor_async.service.rewards import Rewards, calls_for
+from armor_async.version import __version__
+
+_LINES = "application/x-ndjson"
+_STREAM: dict[int | str, dict[str, Any]] = {
+    200: {
+        "description": "One Outcome a line.",
+        "content": {_LINES: {"schema": {"$ref": "#/components/schemas/Outcome"}}},
+    }
+}
+_ERRORS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": bodies.Error, "description": "Refused. Only a 429 is worth repeating, after Retry-After."},
+    "5XX": {"model": bodies.Error, "description": "The verifier gave no verdict, or the service is stopping."},
+}
+
+router = APIRouter(responses=_ERRORS, generate_unique_id_function=lambda route: route.name)
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    job: Job
+    options: Options
+    backlog: Backlog
+    rewards: Rewards
+    metrics: Metrics
+    generates: bool
+
+
+def _service(request: Request) -> Service:
+    # Not a FastAPI dependency, which costs time on each of a step's thousand requests.
+    service: Service = request.app.state.service
+    return service
+
+
+def _json(value: object, status: int = 200) -> Response:
+    return Response(orjson.dumps(value), status, media_type="application/json")
+
+
+@router.post("/get_reward", response_model=bodies.OpenRLHFReply)
+async def openrlhf_reward(body: bodies.OpenRLHFRequest, request: Request) -> Response:
+    """OpenRLHF's `--reward.remote_url`. A rollout without a score is an HTTP error."""
+    return _json(await _service(request).rewards.for_openrlhf(body.query, body.prompts, body.labels))
+
+
+@router.post("/slime_reward", response_model=float)
+async def slime_reward(body: bodies.SlimeRequest, request: Request) -> Response:
+    """slime's `--rm-url`. The reply is the reward alone, or an HTTP error."""
+    prompt = body.prompt if isinstance(body.prompt, str) else ""
+    return _json(await _service(request).rewards.for_slime((body.label, body.response, prompt)))
+
+
+@router.post("/v1/score", response_model=bodies.Scores)
+async def score(body: bodies.ScoreRequest, request: Request) -> Response:
+    """Score responses. Each gets a reward and its verdicts, or an error."""
+    rollouts = [(item.rubric, item.response, item.prompt) for item in body.items]
+    return _json({"scores": await _service(request).rewards.score(rollouts)})
+
+
+@router.post("/v1/rubrics", response_model=bodies.Accepted, status_code=202, responses=_STREAM)
+async def submit(body: bodies.Submission, request: Request) -> Response:
+    """Submit queries, all or none. The reply begins once they are on disk, and submitting them again is free."""
+    service = _service(request)
+    if not service.generates:
+        raise Problem(424, "no_generator", "This service only scores. Start it with --generator or --model.")
+    queries = [_query(body, index, service.options.max_scoring) for index in range(len(body.queries))]
+    await service.backlog.accept(queries)
+    ids = [query.id for query in queries]
+    if body.stream:
+        return StreamingResponse(service.backlog.stream(dict.fromkeys(ids), wait=True), media_type=_LINES)
+    return _json({"ids": ids}, 202)
+
+
+def _query(body: bodies.Submission, index: int, max_calls: int) -> Query:
+    try:
+        query = to_query(body.queries[index], from_rubrics=body.from_rubrics, negative_weights=body.negative_weights)
+    except ValueError as error:
+        raise Problem(422, getattr(error, "reason", "bad_row"), f"queries.{index}: {error}") from None
+    if calls_for(query) > max_calls:
+        raise Problem(413, "too_large", f"queries.{index}: its rubric takes over {max_calls:,} calls (--max-scoring)")
+    return query
+
+
+@router.get("/v1/rubrics", response_class=StreamingResponse, responses=_STREAM)
+async def rubrics(
+    request: Request,
+    ids: Annotated[list[str], Parameter(alias="id", default_factory=list, description="Repeatable. By default, all.")],
+    wait: Annotated[bool, Parameter(description="Hold each pending query's line until it ends.")] = False,
+) -> Response:
+    """Where queries stand, with the rubrics of those that are done."""
+    backlog = _service(request).backlog
+    for query_id in ids:
+        backlog.require(query_id)
+    return StreamingResponse(backlog.stream(dict.fromkeys(ids or backlog.ids()), wait=wait), media_type=_LINES)
+
+
+@router.get("/v1/rubrics/{id:path}", response_model=bodies.Outcome)
+async def rubric(id: str, request: Request) -> Response:
+    """Where one query stands."""
+    backlog = _service(request).backlog
+    backlog.require(id)
+    return Response(backlog.line(id), media_type="application/json")
+
+
+@router.get("/v1/status", response_model=bodies.Status)
+async def status(request: Request) -> Response:
+    """Progress, spend and the state of each lane."""
+    service = _service(request)
+    paused = service.backlog.paused and service.backlog.paused.detail
+    return _json({"pending": len(service.backlog), "paused": paused, "progress": service.job.progress.snapshot()})
+
+
+@router.get("/health")
+async def health(request: Request) -> bodies.Health:
+    """Whether the service takes requests. A provider's outage does not count, as no restart would cure it."""
+    if _service(request).job.models.books.stopped:
+        raise Problem(503, "stopping", "The service is stopping.")
+    return bodies.Health()
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def metrics(request: Request) -> Response:
+    """For Prometheus."""
+    return Response(_service(request).metrics.text(), media_type=CONTENT_TYPE_LATEST)
+
+
+@router.get("/openapi.json", include_in_schema=False)
+async def openapi(request: Request) -> Response:
+    return _json(_document(request.app))
+
+
+@router.get("/", include_in_schema=False)
+@router.get("/docs", include_in_schema=False)
+async def docs(request: Request) -> Response:
+    return HTMLResponse(page(_document(request.app)), headers={"content-security-policy": CONTENT_SECURITY_POLICY})
+
+
+@cache
+def _document(app: FastAPI) -> dict[str, Any]:
+    """FastAPI's, with the token that the guard asks for."""
+    document = app.openapi()
+    document["components"]["securitySchemes"] = {
+        "bearer": {"type": "http", "scheme": "bearer"},
+        "url": {"type": "apiKey", "in": "query", "name": "token"},
+    }
+    for path, operations in document["paths"].items():
+        schemes = [] if path in OPEN_PATHS else ["bearer", "url"] if path in TOKEN_IN_URL_PATHS else ["bearer"]
+        for operation in operations.values():
+            operation["security"] = [{scheme: []} for scheme in schemes]
+    return document
+
+
+async def _as_problem(request: Request, error: Exception) -> Response:
+    """FastAPI's own replies have another shape, and quote the request."""
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        place = ".".join(str(part)[:100] for part in first["loc"][1:] or first["loc"])
+        raise Problem(422, "bad_request", f"{place}: {first['msg']}")
+    assert isinstance(error, HTTPException)
+    raise Problem(error.status_code, "bad_request", error.detail, error.headers)
+
+
+def application(service: Service, token: str | None) -> FastAPI:
+    handlers: Any = dict.fromkeys((RequestValidationError, HTTPException), _as_problem)
+    # A redirect would repeat the URL, and its token.
+    app = FastAPI(
+        title="armor", version=__version__, openapi_url=None, redirect_slashes=False, exception_handlers=handlers
+    )
+    app.state.service = service
+    app.include_router(router)
+    app.add_middleware(Guard, token, int(service.options.max_body_mb * 2**20), service.metrics)
+    return app

@@ -1,0 +1,139 @@
+"""Starting and stopping: the socket, the job in its folder, and the HTTP server between them."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import uvicorn
+
+from armor_async.errors import ConfigError, Interrupted
+from armor_async.log import logger
+from armor_async.methods import method_named
+from armor_async.methods.evolution import Method
+from armor_async.models.seating import seat_models
+from armor_async.roles.role import VERIFIER
+from armor_async.runs.generate import plan_of
+from armor_async.runs.job import Observer, open_job
+from armor_async.scheduler import GRACE_SECONDS
+from armor_async.service.backlog import Backlog
+from armor_async.service.metrics import Metrics
+from armor_async.service.options import Options
+from armor_async.service.problems import Problem
+from armor_async.service.rewards import Rewards
+from armor_async.service.routes import Service, application
+from armor_async.settings import Settings, provider_environment
+from armor_async.store.folder import RunFolder
+
+# OpenRLHF opens a connection for each rollout, all at once.
+_BACKLOG = 4096
+# Longer than clients and load balancers keep an idle connection, so that they are the ones to close it.
+_KEEP_ALIVE_SECONDS = 120
+
+
+async def serve(
+    out: Path, settings: Settings, options: Options, token: str | None, *, observer: Observer | None = None
+) -> None:
+    """Runs until it is cancelled. Then it returns, or raises Interrupted if accepted queries are left."""
+    method = method_named(settings.method)
+    generates = _has_generator(settings, method)
+    roles = [*(role for role in method.roles if generates and role is not VERIFIER), VERIFIER]
+    identity = {"command": "run", "method": method.name}
+    with _listening(options) as listener:
+        async with open_job(
+            RunFolder(out), settings, roles, identity=identity, calls_each=method.typical_calls, observer=observer
+        ) as job:
+            job.models.books.lasting = True
+            with closing(Backlog(job, method, plan_of(settings), options.max_queued)) as backlog:
+                rewards = Rewards(job, options.deadline, options.max_scoring)
+                service = Service(job, options, backlog, rewards, Metrics(job, backlog, rewards), generates)
+                if not generates:
+                    job.progress.notes.append("There is no generator, so the service only scores.")
+                    backlog.release_streams(Problem(424, "no_generator", job.progress.notes[-1]))
+                await _run(service, listener, token)
+            if left := len(backlog):
+                raise Interrupted(f"Stopped with {left:,} queries unfinished. Run the same command again to go on.")
+
+
+def _has_generator(settings: Settings, method: Method) -> bool:
+    """A trainer's service may have a verifier and nothing else."""
+    unnamed = [role.seat for role in method.roles if not settings.spec_for(role.seat)]
+    try:
+        seat_models(settings, unnamed, provider_environment())
+    except ConfigError:
+        return False
+    return True
+
+
+def _listening(options: Options) -> socket.socket:
+    family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
+    try:
+        return socket.create_server((options.host, options.port), family=family, backlog=_BACKLOG)
+    except (OSError, UnicodeError, TypeError) as error:
+        raise ConfigError(f"Cannot listen on {options.host}, port {options.port}: {error}.") from error
+
+
+async def _run(service: Service, listener: socket.socket, token: str | None) -> None:
+    server = _Server(service, token)
+    http = asyncio.create_task(server.serve([listener]))
+    chores = [asyncio.create_task(service.rewards.keep_journal_small())]
+    if service.generates:
+        chores.append(asyncio.create_task(service.backlog.work()))
+    host, port = listener.getsockname()[:2]
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    logger().info("listening", url=url, needs_token=token is not None, pending=len(service.backlog))
+    try:
+        ended, _ = await asyncio.wait([http, *chores], return_when=asyncio.FIRST_COMPLETED)
+    except asyncio.CancelledError:  # the usual way for a service to end
+        return
+    finally:
+        await _wind_down(service, server, http, chores)
+    ended.pop().result()
+
+
+async def _wind_down(
+    service: Service, server: uvicorn.Server, http: asyncio.Task[None], chores: list[asyncio.Task[None]]
+) -> None:
+    """Generation and open requests share one grace for their calls in flight."""
+    stop = service.job.models.books.stop(Interrupted("The service is stopping. Ask again once it is back."))
+    service.backlog.release_streams(Problem.of(stop))
+    server.should_exit = True
+    for chore in chores:
+        chore.cancel()
+    try:
+        await asyncio.wait([http, *chores], timeout=GRACE_SECONDS)
+    finally:
+        tasks = [http, *chores, *server.server_state.tasks]
+        for task in tasks:
+            task.cancel()
+        # Their cost must reach the journal before it closes.
+        await asyncio.wait(tasks, timeout=1)
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, service: Service, token: str | None) -> None:
+        config = uvicorn.Config(
+            application(service, token),
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,  # a URL may hold the token
+            proxy_headers=False,
+            server_header=False,
+            backlog=_BACKLOG,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        )
+        super().__init__(config)
+        logging.getLogger("uvicorn").handlers = [_ToOurLog(logging.WARNING)]
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """They belong to whoever runs the job."""
+        yield
+
+
+class _ToOurLog(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        logger().warning("http_server", text=record.getMessage(), exc_info=record.exc_info)
