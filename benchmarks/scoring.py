@@ -20,6 +20,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from time import perf_counter
 
+from benchmarks.serving import post_all, serving
 from benchmarks.simulator import Simulator, simulator
 
 AUTORUBRIC = "autorubric==1.6.1"
@@ -51,8 +52,7 @@ def time_scorer(folder: Path, options: dict) -> tuple[float, list[float | None]]
     """A trainer's first step: connecting counts, and imports do not."""
     from armor_async import Scorer
 
-    rubrics = {row["id"]: json.dumps(row) for row in read_lines(folder / "rubrics.jsonl")}
-    pairs = [(rubrics[row["id"]], row["response"]) for row in read_lines(folder / "responses.jsonl")]
+    pairs = rollouts_in(folder)
     began = perf_counter()
     with Scorer(**options) as scorer:
         scores = asyncio.run(scorer.score_many(pairs))
@@ -80,6 +80,35 @@ def armor_score(folder: Path) -> tuple[float, list[float | None]]:
     return perf_counter() - began, [row["reward"] for row in read_lines(folder / "scores.jsonl")]
 
 
+def rollouts_in(folder: Path) -> list[tuple[str, str]]:
+    rubrics = {row["id"]: json.dumps(row) for row in read_lines(folder / "rubrics.jsonl")}
+    return [(rubrics[row["id"]], row["response"]) for row in read_lines(folder / "responses.jsonl")]
+
+
+def time_service(out: Path, path: str, bodies: list[dict]) -> tuple[float, list[dict]]:
+    """The first step of a service that has just started, with its journal."""
+    with serving(out, f"--verifier=openai:{MODEL}") as service:
+        began = perf_counter()
+        replies = post_all(service.url + path, bodies)
+        return perf_counter() - began, replies
+
+
+def http_batch(folder: Path) -> tuple[float, list[float | None]]:
+    items = [{"rubric": rubric, "response": response} for rubric, response in rollouts_in(folder)]
+    seconds, (reply,) = time_service(folder / "batch", "/v1/score", [{"items": items}])
+    return seconds, [score["reward"] for score in reply["scores"]]
+
+
+def http_openrlhf(folder: Path) -> tuple[float, list[float | None]]:
+    """One request a rollout."""
+    bodies = []
+    for rubric, response in rollouts_in(folder):
+        prompt = f"<|im_start|>user\n{json.loads(rubric)['prompt']}<|im_end|>\n<|im_start|>assistant\n"
+        bodies.append({"query": [f"{prompt}{response}<|im_end|>"], "prompts": [prompt], "labels": [rubric]})
+    seconds, replies = time_service(folder / "openrlhf", "/get_reward", bodies)
+    return seconds, [reply.get("rewards") for reply in replies]
+
+
 def autorubric(folder: Path) -> tuple[float, list[float | None]]:
     """Timed as the Python API is."""
     export = ["export", "rubrics.jsonl", "--format=autorubric", "--out=dataset.json"]
@@ -100,7 +129,14 @@ def autorubric_python() -> Path:
     return python
 
 
-ROUTES = {"python": python_api, "warm_cache": python_warm_cache, "command": armor_score, "autorubric": autorubric}
+ROUTES = {
+    "python": python_api,
+    "warm_cache": python_warm_cache,
+    "command": armor_score,
+    "http_batch": http_batch,
+    "http_openrlhf": http_openrlhf,
+    "autorubric": autorubric,
+}
 
 
 def measure(name: str, folder: Path, sim: Simulator, responses: int) -> float:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 from armor_async.query import Query
 from armor_async.runs.job import Job
@@ -72,7 +72,7 @@ class Rewards:
         self._monitor.observe([str(rollout[0])], scores)
         return reward_of(scores[0])
 
-    async def keep_journal_small(self) -> NoReturn:
+    async def keep_journal_small(self) -> None:
         """Raises as soon as the job stops."""
         while True:
             with self._job.stopping_on_disk_errors():
