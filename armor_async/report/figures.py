@@ -16,11 +16,6 @@ from armor_async.store.ledger import Entry, Spend
 
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 
-_SUMS = """
-    SELECT round, role, model, confirmed, count(*), sum(cost), sum(waited), sum(seconds),
-        sum(input), sum(cached), sum(cache_write), sum(output), sum(reasoning)
-    FROM calls GROUP BY round, role, model, confirmed, cost IS NULL"""
-
 
 @dataclass(slots=True)
 class Use(Spend):
@@ -72,11 +67,7 @@ def read_figures(root: Path) -> Figures:
 
 
 def figures_of(journals: Journals) -> Figures:
-    sums = [
-        (Entry(0, number, role, model, "", confirmed, cost, 0, *amounts), calls)
-        for journal in journals.values()
-        for number, role, model, confirmed, calls, cost, *amounts in journal.db.execute(_SUMS)
-    ]
+    sums = [item for journal in journals.values() for item in journal.sums()]
     sums.sort(key=lambda item: (_place(item[0].role), item[0].role))
     queries, outcomes, growth = _played(line for journal in of_rubrics(journals).values() for line in journal.records())
     rounds, criteria = [], 0

@@ -28,14 +28,16 @@ _SCHEMA = f"""
         plan TEXT NOT NULL, record BLOB NOT NULL, story BLOB NOT NULL);
     CREATE TABLE submissions (query INTEGER PRIMARY KEY, content BLOB NOT NULL);
     CREATE TABLE folded (
-        calls INTEGER NOT NULL, confirmed INTEGER NOT NULL, cost REAL, input INTEGER NOT NULL, cached INTEGER NOT NULL,
-        cache_write INTEGER NOT NULL, output INTEGER NOT NULL, reasoning INTEGER NOT NULL);
+        round INTEGER, role TEXT, model TEXT, confirmed INTEGER, calls INTEGER, cost REAL, waited REAL, seconds REAL,
+        input INTEGER, cached INTEGER, cache_write INTEGER, output INTEGER, reasoning INTEGER);
     PRAGMA user_version = {FORMAT_VERSION};
     COMMIT;"""
 _FIELDS = ", ".join(Entry._fields)
 _SLOTS = ", ".join("?" * len(Entry._fields))
-_SUMS = """SELECT count(*), confirmed, sum(cost), sum(input), sum(cached), sum(cache_write), sum(output), sum(reasoning)
-    FROM calls WHERE {} GROUP BY confirmed, cost IS NULL"""
+_SUMS = """
+    SELECT round, role, model, confirmed, count(*), sum(cost), sum(waited), sum(seconds),
+        sum(input), sum(cached), sum(cache_write), sum(output), sum(reasoning)
+    FROM calls WHERE {} GROUP BY round, role, model, confirmed, cost IS NULL"""
 
 
 class Result(NamedTuple):
@@ -92,10 +94,16 @@ class JournalReader:
     def answered_roles(self) -> set[str]:
         return {role for (role,) in self.db.execute("SELECT DISTINCT role FROM calls WHERE reply IS NOT NULL")}
 
+    def sums(self) -> Iterator[tuple[Entry, int]]:
+        """Every call, summed by round, role and model, with the number in each sum."""
+        rows = self.db.execute(f"{_SUMS.format(1)} UNION ALL SELECT * FROM folded")
+        for round, role, model, confirmed, calls, cost, *amounts in rows:
+            yield Entry(0, round, role, model, "", confirmed, cost, 0, *amounts), calls
+
     def spend(self) -> Spend:
         total = Spend()
-        for calls, confirmed, cost, *tokens in self.db.execute(f"{_SUMS.format(1)} UNION ALL SELECT * FROM folded"):
-            total.add(Entry(0, 0, "", "", "", confirmed, cost, 0, 0, 0, *tokens), calls)
+        for entry, calls in self.sums():
+            total.add(entry, calls)
         return total
 
     def known_cost(self) -> float:
