@@ -68,8 +68,8 @@ def python_api(folder: Path) -> tuple[float, list[float | None]]:
     return in_new_process(folder, verifier=f"openai:{MODEL}")
 
 
-def python_warm_cache(folder: Path) -> tuple[float, list[float | None]]:
-    return in_new_process(folder, verifier=f"openai:{MODEL}", warm_cache=True)
+def python_one_wave(folder: Path) -> tuple[float, list[float | None]]:
+    return in_new_process(folder, verifier=f"openai:{MODEL}", warm_cache=False)
 
 
 def armor_score(folder: Path) -> tuple[float, list[float | None]]:
@@ -131,7 +131,7 @@ def autorubric_python() -> Path:
 
 ROUTES = {
     "python": python_api,
-    "warm_cache": python_warm_cache,
+    "one_wave": python_one_wave,
     "command": armor_score,
     "http_batch": http_batch,
     "http_openrlhf": http_openrlhf,

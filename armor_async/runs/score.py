@@ -50,7 +50,6 @@ def summary_file(out: Path) -> Path:
 class Scoring:
     def __init__(self, job: Job, out: Path) -> None:
         self._job = job
-        # Nobody waits on a file, so long texts go to the provider's cache first.
         self._grader = Grader(warm_cache=True)
         self._file = LineFile(out)
         self._finished: dict[int, tuple[ResponseRow, Score]] = {}

@@ -48,7 +48,7 @@ class Scorer:
         url: str | None = None,
         token: str | None = None,
         deadline: float = DEFAULT_DEADLINE_SECONDS,
-        warm_cache: bool = False,
+        warm_cache: bool = True,
         reasoning: Reasoning = "auto",
         negative_weights: NegativeWeights | None = None,
         **options: Any,
@@ -63,7 +63,7 @@ class Scorer:
         self.deadline = deadline
         self._url = url
         self._token = token
-        self._configured = bool(settings or options or warm_cache)
+        self._configured = bool(settings or options or not warm_cache)
         self._warm_cache = warm_cache
         self._reasoning = reasoning
         self._negative_weights = negative_weights
@@ -78,7 +78,7 @@ class Scorer:
         prompts: Mapping[str, Prompt] | None = None,
         *,
         deadline: float = SERVICE_DEADLINE_SECONDS,
-        warm_cache: bool = False,
+        warm_cache: bool = True,
     ) -> Self:
         """Scores ahead of the other work on open `models`, on their event loop and through their journal."""
         scorer = cls(models.settings, deadline=deadline)
