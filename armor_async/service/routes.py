@@ -32,9 +32,10 @@ _STREAM: dict[int | str, dict[str, Any]] = {
         "content": {_LINES: {"schema": {"$ref": "#/components/schemas/Outcome"}}},
     }
 }
+_ERROR = {"application/json": {"schema": bodies.Error.model_json_schema()}}
 _ERRORS: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": bodies.Error, "description": "Refused. Only a 429 is worth repeating, after Retry-After."},
-    "5XX": {"model": bodies.Error, "description": "The verifier gave no verdict, or the service is stopping."},
+    "4XX": {"content": _ERROR, "description": "Refused, with a `reason` and a `detail`. A 429 has Retry-After."},
+    "5XX": {"content": _ERROR, "description": "The verifier gave no verdict, or the service is stopping."},
 }
 
 router = APIRouter(responses=_ERRORS, generate_unique_id_function=lambda route: route.name)

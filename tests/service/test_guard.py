@@ -1,8 +1,10 @@
 import json
+import sys
 from pathlib import Path
 
 import pytest
 
+from armor_async.cli.serve import serve as serve_command
 from armor_async.errors import ConfigError
 from armor_async.service.options import token_for
 from tests.service.support import openrlhf, refusal, rows
@@ -65,3 +67,9 @@ def test_only_loopback_goes_without_a_token(monkeypatch):
         token_for("0.0.0.0", None, Path("empty"))
     monkeypatch.setenv("ARMOR_TOKEN", TOKEN)
     assert token_for("0.0.0.0", None, None) == TOKEN
+
+
+def test_a_missing_extra_names_its_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "fastapi", None)
+    with pytest.raises(ConfigError, match=r"pip install 'armor-async\[serve\]'"):
+        serve_command(["--out", "out"], standalone_mode=False)
