@@ -26,6 +26,10 @@ class Budget:
         self._finished_cost = 0.0
         self._finished = 0
 
+    def count_earlier(self, cost: float) -> None:
+        self.spent += cost
+        self._spent_before += cost
+
     def covers(self, ceiling: float) -> bool:
         return self.spent + self._reserved + ceiling <= self.cap
 

@@ -21,6 +21,7 @@ from armor_async.models.seating import DEFAULTS, sampling_for, seat_models
 from armor_async.models.sender import Sender
 from armor_async.settings import EVERY_MODEL, SEATS, Seat, Settings, provider_environment
 from armor_async.store.journal import Journal
+from armor_async.usage import Usage
 
 DEFAULT_CONCURRENCY = 5000
 _FIRST_WINDOW_SELF_HOSTED = 16
@@ -81,6 +82,8 @@ class Models:
         for endpoint in self._endpoints.values():
             await endpoint.start()
         self.books = Books(self.journal, settings.max_cost and settings.max_cost / settings.shard_count)
+        if settings.max_cost:
+            self.books.budget.count_earlier(self._cost_of_unpriced_calls())
         sockets = max(1, _socket_allowance() // len(self._endpoints))
         self._retriers = {key: self._retrier(endpoint, sockets) for key, endpoint in self._endpoints.items()}
         for seat, endpoint in self._seated.items():
@@ -121,6 +124,15 @@ class Models:
             await asyncio.sleep(_WATCH_SECONDS)
             for retrier in self._retriers.values():
                 retrier.watch()
+
+    def _cost_of_unpriced_calls(self) -> float:
+        """Earlier runs may have had no price for a model. Their tokens still count against a cap."""
+        prices = {endpoint.spec.name: self._prices[key] for key, endpoint in self._endpoints.items()}
+        total = 0.0
+        for entry, _ in self.journal.sums() if self.journal and self.books.spend.cost_usd is None else ():
+            if entry.cost is None and (price := prices.get(entry.model)):
+                total += price.cost(Usage(entry.input, entry.cached, entry.cache_write, entry.output), False)
+        return total
 
     def _timeout(self, *, flex: bool) -> float:
         return self.settings.timeout or (_FLEX_TIMEOUT_SECONDS if flex else _TIMEOUT_SECONDS)

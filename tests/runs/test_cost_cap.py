@@ -36,3 +36,11 @@ def test_an_unknown_price_cannot_be_capped(sim, armor, queries):
     billed = sim.stats()
     expected = (billed["input_tokens"] + 2 * billed["output_tokens"]) / 1e6
     assert status_of("out")["spend"]["cost_usd"] == pytest.approx(expected)
+
+
+def test_calls_made_before_there_was_a_price_count_against_the_cap(sim, armor, queries):
+    model = ("--model", f"compatible:self-hosted@{sim.url}/v1")
+    armor("run", queries(20), "--out", "out", *model)
+    paid = sim.stats()["billed_calls"]
+    result = armor("run", queries(21), "--out", "out", *model, "--price", "self-hosted=1,2", "--max-cost", 0.2)
+    assert (result.returncode, sim.stats()["billed_calls"]) == (4, paid)
