@@ -1,0 +1,75 @@
+"""The literal method over a file of queries, given a function that makes one call. It keeps no journal or ledger."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import orjson
+from pydantic import BaseModel
+
+from armor_async.methods.evolution import Plan
+from armor_async.models.call import Call
+from armor_async.models.providers.schema import schema_of
+from armor_async.query import Message, Query
+from armor_async.roles.cast import Cast
+from armor_async.roles.prompts import load_prompts
+from benchmarks.speed.literal import LITERAL
+
+MODEL = "gpt-6-luna"
+BASE_URL = os.environ["OPENAI_BASE_URL"]
+IN_FLIGHT = int(os.environ["IN_FLIGHT"])
+NO_LIMIT = 10**12
+PROMPTS = load_prompts(LITERAL.roles, None)
+
+# What `armor run` sends for each role, besides the model and the messages.
+PARAMETERS: dict[str, dict[str, Any]] = {
+    role.name: {
+        "response_format": {
+            "type": "json_schema",
+            "json_schema": {"name": role.name, "strict": True, "schema": schema_of(role.reply, role.name, "openai")},
+        },
+        "max_completion_tokens": role.max_tokens,
+        "reasoning_effort": "none" if role.name == "verifier" else "low",
+    }
+    for role in LITERAL.roles
+}
+
+# From a call and its round to the reply's text.
+Send = Callable[[Call, int], Awaitable[str]]
+
+
+def user_text(call: Call) -> str:
+    return "".join((*call.shared, call.rest))
+
+
+@dataclass(frozen=True)
+class _Caller:
+    send: Send
+
+    async def ask(self, call: Call, seat: str, round: int) -> BaseModel:
+        return call.reply.model_validate_json(await self.send(call, round))
+
+    async def ask_all(self, calls: Sequence[Call], seat: str, round: int) -> list[BaseModel]:
+        return await asyncio.gather(*[self.ask(call, seat, round) for call in calls])
+
+
+@dataclass(frozen=True)
+class Work:
+    queries: Path
+    out: Path
+
+    async def through(self, send: Send) -> None:
+        rows = map(orjson.loads, self.queries.read_bytes().splitlines())
+        self.out.parent.mkdir()
+        with self.out.open("wb") as out:
+            await asyncio.gather(*[_evolve(row, _Caller(send), out) for row in rows])
+
+
+async def _evolve(row: dict[str, Any], caller: _Caller, out: BinaryIO) -> None:
+    query = Query(row["id"], tuple(Message(**message) for message in row["messages"]))
+    evolution = await LITERAL.evolve(Cast.of(query, caller, PROMPTS), (), Plan(rounds=7, patience=3))
+    rounds = [{"outcome": played.outcome} for played in evolution.rounds]
+    out.write(orjson.dumps(row | {"criteria": evolution.rubric, "rounds": rounds}) + b"\n")

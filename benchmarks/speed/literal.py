@@ -1,0 +1,44 @@
+"""The literal method: the same prompts and decisions as `armor`, with no call left out.
+
+The judge hears every attack, caught or not. Every revision has all its criteria verified and is reviewed, whether or
+not it lowered the reward. Nothing is repaired without a confirmed defect, and nothing is reviewed without a revision.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from armor_async.methods.armor import ARMOR, evolve
+from armor_async.methods.evolution import Outcome, Round
+from armor_async.methods.memory import history
+from armor_async.methods.verdicts import verify
+from armor_async.roles.cast import Cast
+from armor_async.rubric import loses_reward
+
+
+async def play_round(cast: Cast, this: Round, memory: Sequence[Round]) -> Outcome:
+    attack = this.attack = await cast.attack(this.rubric, history(memory))
+    this.verdicts = await verify(cast, attack.response, this.rubric, {})
+    finding = this.finding = await cast.judge(attack)
+    if loses_reward(this.rubric, this.verdicts):
+        return "caught"
+    if not finding.confirmed:
+        return "unconfirmed"
+    this.revise(await cast.repair(this.rubric, attack, this.verdicts, finding))
+    this.revised_verdicts = await verify(cast, attack.response, this.revised, {})
+    review = await cast.review(this.rubric, this.revised, attack, finding, this.revised_verdicts)
+    if not loses_reward(this.revised, this.revised_verdicts):
+        return "ineffective"  # The review stays out of the memory, or the next attack's prompt would differ from ours.
+    this.review = review
+    return "accepted" if review.approved else "rejected"
+
+
+LITERAL = replace(ARMOR, name="literal", evolve=partial(evolve, play=play_round))
+
+if __name__ == "__main__":
+    # The `armor` command with `--method literal`, so that a comparison of costs differs in the method alone.
+    from armor_async.cli import main
+    from armor_async.methods import METHODS
+
+    METHODS[LITERAL.name] = LITERAL
+    main()
