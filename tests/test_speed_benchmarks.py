@@ -55,3 +55,11 @@ def test_a_changing_limit_allows_the_sum_of_its_stretches():
 )
 def test_projected_hours(need, tier, expected, limit):
     assert hours(need, tier) == (pytest.approx(expected), limit)
+
+
+def test_the_cost_study_accounts_for_what_the_provider_billed(sim, queries, tmp_path):
+    printed = run("cost_study", queries(4), "--out=study", "--rounds", 2)
+    total = next(line for line in printed.splitlines() if line.startswith("| All |")).split("|")
+    assert float(total[3]) == sim.stats()["billed_calls"] / 4
+    assert float(total[6]) == pytest.approx(sim.stats()["dollars"] / 4, abs=1e-6)
+    assert "Share still evolving" in (tmp_path / "study" / "cost-study.html").read_text()
