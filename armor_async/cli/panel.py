@@ -28,7 +28,7 @@ def status_panel(status: RunStatus) -> Group:
     few = len(status.parts) <= _MOST_SHARD_ROWS
     listed = [part for part in status.parts if few or part.state not in ("running", "finished")]
     heading = Text.assemble((f"{len(status.parts)} shards: ", "bold"), tally)
-    return Group(heading, panel(status.progress), *([Text(), _shards(listed)] if listed else []))
+    return Group(heading, panel(status.progress), Group(Text(), _shards(listed)) if listed else Group())
 
 
 def _state(part: Part) -> Text:

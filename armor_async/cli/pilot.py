@@ -82,7 +82,7 @@ def _lane_row(lane: "LaneProjection") -> list[str]:
 
 def _cautions(found: "Projection", cap: float | None) -> Iterator[str]:
     if unlimited := [lane.model for lane in found.lanes if not lane.limits]:
-        yield f"The pilot met no limit on {' or '.join(unlimited)}, and the full run may. Give --rpm or --tpm to count one."
+        yield f"The pilot met no limit on {' or '.join(unlimited)}. The full run may: give yours as --rpm or --tpm."
     if found.met_daily_quota:
         yield "The pilot used up a daily quota. The time leaves out the wait for each day's reset."
     else:

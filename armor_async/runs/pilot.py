@@ -153,8 +153,8 @@ def _lane(model: str, sample: Sample, trials: Sequence[Trial], limits: Limits, s
         )
 
     slots = max(1, settings.concurrency // settings.shard_count) if settings.concurrency else DEFAULT_CONCURRENCY
-    needs = {name: seconds_for(name, per_minute) for name, per_minute in limits.items()}
-    needs = {"concurrency": total(lambda entry: entry.seconds / slots, by_length=False), **needs}
+    needs = {"concurrency": total(lambda entry: entry.seconds / slots, by_length=False)}
+    needs |= {str(name): seconds_for(name, per_minute) for name, per_minute in limits.items()}
     held_by = max(needs, key=needs.__getitem__)
     count = total(lambda entry: 1, by_length=False).value
     tokens = total(lambda entry: entry.input + entry.output, by_length=True).value
