@@ -12,7 +12,7 @@ from typing import Any
 import anyio
 
 from armor_async.errors import ConfigError
-from armor_async.inputs import QueryReader, shard_of, to_query
+from armor_async.inputs import QueryReader, to_query
 from armor_async.query import Failure, Query
 from armor_async.runs.generate import generate
 from armor_async.runs.record import Record
@@ -37,7 +37,7 @@ async def evolve(
     if isinstance(queries, str | PathLike | Mapping):
         raise ConfigError("Pass a list of queries, or QueryReader([path]) to read files.")
     settings = settings or Settings.load()
-    rows = queries if isinstance(queries, QueryReader) else _named(queries, settings.shard)
+    rows = queries if isinstance(queries, QueryReader) else _named(queries)
     send, receive = anyio.create_memory_object_stream[Record | Failure](_UNREAD_RESULTS)
 
     async def deliver(result: Record | Failure) -> None:
@@ -59,9 +59,7 @@ async def evolve(
         await asyncio.gather(job, return_exceptions=True)
 
 
-async def _named(
-    queries: Iterable[QueryLike] | AsyncIterable[QueryLike], shard: tuple[int, int] | None
-) -> AsyncIterator[Query | Failure]:
+async def _named(queries: Iterable[QueryLike] | AsyncIterable[QueryLike]) -> AsyncIterator[Query | Failure]:
     seen: Counter[str] = Counter()
     number = 0
     async with aclosing(_streamed(queries)) as stream:
@@ -78,8 +76,7 @@ async def _named(
             while (times := seen[name] + 1) > 1:
                 seen[name], name = times, f"{name}#{times}"
             seen[name] = 1
-            if shard is None or shard_of(name, shard[1]) == shard[0]:
-                yield replace(row, id=name)
+            yield replace(row, id=name)
 
 
 async def _streamed(queries: Iterable[QueryLike] | AsyncIterable[QueryLike]) -> AsyncGenerator[QueryLike]:

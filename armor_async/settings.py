@@ -26,6 +26,27 @@ def _by_model(value: object) -> object:
     return {model or EVERY_MODEL: amount for model, _, amount in (str(item).rpartition("=") for item in items)}
 
 
+def _place_in_array(count: str) -> str:
+    """I/N for this task of a Slurm array or pod of a Kubernetes Indexed Job. `count` is empty if N was not given."""
+    if "SLURM_ARRAY_TASK_ID" in os.environ:
+        task, first, last, step, tasks = (
+            int(os.environ.get(f"SLURM_ARRAY_TASK_{name}") or 0) for name in ("ID", "MIN", "MAX", "STEP", "COUNT")
+        )
+        array = range(first, last + 1, step or 1)
+        # Part of an array does not show where the whole began.
+        if len(array) != tasks or task not in array or count not in ("", str(tasks)):
+            raise ValueError(
+                f"auto needs an array of {count or 'N'} evenly spaced tasks, and this one has {tasks} from {first} to "
+                f"{last}. Submit the whole array (finished shards cost nothing), or write I/N"
+            )
+        return f"{array.index(task)}/{tasks}"
+    if not (index := os.environ.get("JOB_COMPLETION_INDEX")):
+        raise ValueError("auto works in a Slurm array or a Kubernetes Indexed Job, and this is neither. Write I/N")
+    if not count:
+        raise ValueError("Kubernetes does not tell a pod how many there are. Write auto/N, with N as in `completions`")
+    return f"{index}/{count}"
+
+
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _Limits = Annotated[dict[str, _Positive], NoDecode, BeforeValidator(_by_model)]
 
@@ -76,9 +97,11 @@ class Settings(BaseSettings):
     def _index_and_count(cls, value: Any) -> tuple[int, int] | None:
         if value is None:
             return None
+        if isinstance(value, str) and value.partition("/")[0] == "auto":
+            value = _place_in_array(value.partition("/")[2])
         parts = value.split("/") if isinstance(value, str) else [str(part) for part in value]
         if len(parts) != 2 or not all(part.isdecimal() for part in parts) or int(parts[0]) >= int(parts[1]):
-            raise ValueError("write it as I/N, with I from 0 to N-1")
+            raise ValueError("write it as I/N, with I from 0 to N-1, or as auto/N or auto")
         return int(parts[0]), int(parts[1])
 
     @classmethod

@@ -9,6 +9,7 @@ from itertools import chain, islice
 from typing import NamedTuple, get_args
 
 from armor_async.errors import ConfigError
+from armor_async.inputs.census import Census
 from armor_async.inputs.criteria import NegativeWeights, rubric_holder
 from armor_async.inputs.fields import RowError, Unclear, by_plain_name, listing
 from armor_async.inputs.formats import count_rows, rows_of
@@ -57,13 +58,15 @@ def shard_of(query_id: str, shards: int) -> int:
 class QueryReader:
     """Yields a Query or a Failure for each selected row, under an id that no other has.
 
-    `renamed` and `dropped` count this shard's repeated ids and duplicate queries so far.
+    `renamed` and `dropped` count this shard's repeated ids and duplicate queries so far. With a shard, `census`
+    covers the rows of all shards.
     """
 
     def __init__(self, sources: Sequence[str], selection: Selection | None = None) -> None:
         self.selection = selection or Selection()
         self.renamed = 0
         self.dropped = 0
+        self.census = Census()
         self._sources = resolve(sources)
 
     def count(self) -> int | None:
@@ -80,6 +83,7 @@ class QueryReader:
 
     def __iter__(self) -> Iterator[Query | Failure]:
         self.renamed = self.dropped = 0
+        self.census = Census()
         # A mistake in the last file should show before anything is paid for the first.
         for source in self._sources:
             if not source.once:
@@ -90,6 +94,8 @@ class QueryReader:
             if self.selection.sample:
                 named = _sample(named, self.selection.sample, self.selection.seed)
             for item, renamed in islice(named, self.selection.limit):
+                if self.selection.shard:
+                    self.census.add(item)
                 if self._in_shard(item.id):
                     self.renamed += renamed
                     yield item

@@ -118,7 +118,7 @@ def resolve(names: Sequence[str]) -> list[Source]:
         except OSError as error:
             raise _unreadable(name, error) from None
         if not found:
-            raise ConfigError(f"{_shown(name)} holds no input files; expected {_SUPPORTED}")
+            raise ConfigError(f"{shown(name)} holds no input files; expected {_SUPPORTED}")
         sources += found
     return sources
 
@@ -151,7 +151,7 @@ def _walk(folder: Path) -> Iterator[tuple[str, list[str], list[str]]]:
 
 
 def _local_file(path: Path) -> Source:
-    size, name, opener = path.stat().st_size, _shown(str(path)), partial(path.open, "rb")
+    size, name, opener = path.stat().st_size, shown(str(path)), partial(path.open, "rb")
     if not path.is_file():
         return Source(name, FORMATS.get(_suffix(name)), opener, once=True)
     opener().close()
@@ -165,7 +165,7 @@ def _remote(url: str) -> list[Source]:
         filesystem, path = fsspec.url_to_fs(url)
     except ImportError as error:
         remedy = "install armor-async[hub]" if url.startswith("hf://") else error
-        raise ConfigError(f"cannot read {_shown(url)}: {remedy}") from None
+        raise ConfigError(f"cannot read {shown(url)}: {remedy}") from None
     except Exception as error:
         raise _unreadable(url, error) from None
     with _as_os_error():
@@ -178,7 +178,7 @@ def _remote(url: str) -> list[Source]:
             paths = [path]
 
     def source(path: str) -> Source:
-        name = _shown(filesystem.unstrip_protocol(path))
+        name = shown(filesystem.unstrip_protocol(path))
         return Source(name, _format(name), lambda: io.BufferedReader(_Remote(filesystem, path)))
 
     return [source(path) for path in paths]
@@ -210,7 +210,7 @@ def _format(name: str) -> str | None:
     return FORMATS.get(suffix)
 
 
-def _shown(text: str) -> str:
+def shown(text: str) -> str:
     """Without the password or signature of a URL, and printable."""
     text = _URL_SECRETS.sub("", text) if "://" in text else text
     return "".join(character if character.isprintable() else "\ufffd" for character in text)
@@ -218,8 +218,8 @@ def _shown(text: str) -> str:
 
 def _unreadable(name: str, error: Exception) -> ConfigError:
     if isinstance(error, OSError) and error.strerror:
-        return ConfigError(_shown(f"cannot read {error.filename or name}: {error.strerror}"))
+        return ConfigError(shown(f"cannot read {error.filename or name}: {error.strerror}"))
     cause = str(error)
     for secret in _URL_SECRETS.findall(name):
         cause = cause.replace(secret, "")
-    return ConfigError(f"cannot read {_shown(name)}: {_shown(cause)}")
+    return ConfigError(f"cannot read {shown(name)}: {shown(cause)}")

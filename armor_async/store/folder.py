@@ -1,23 +1,25 @@
 """A run's folder: its files, its one writer, and the record of what made it."""
 
-import fcntl
 import os
+import re
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 import orjson
 
-from armor_async.errors import ConfigError
+from armor_async.errors import ConfigError, Interrupted
 from armor_async.store.files import replace_file
 from armor_async.store.journal import FORMAT_VERSION, Journal, JournalReader
+from armor_async.store.locks import holding
 
 Manifest = dict[str, Any]
 
 # Given back when the disk fills, which leaves room for the replies in flight.
 _RESERVE_BYTES = 16 * 2**20
+_START_SECONDS = 60.0
 
 
 class RunFolder:
@@ -32,6 +34,7 @@ class RunFolder:
         self.rubrics = self.path / "rubrics.jsonl"
         self.failures = self.path / "failures.jsonl"
         self.status = self.path / "status.json"
+        self.selected = self.path / "selected.ids"
         self.lock = self.path / ".lock"
         self._reserve = self.path / ".reserve"
 
@@ -47,6 +50,10 @@ class RunFolder:
             raise ConfigError(f"{self.path} has format {version}, from a newer armor-async. Upgrade to open it.")
         return manifest
 
+    def write_manifest(self, manifest: Manifest) -> None:
+        recorded = {"format_version": FORMAT_VERSION, **manifest}
+        replace_file(self.manifest, [orjson.dumps(recorded, option=orjson.OPT_INDENT_2), b"\n"])
+
     def read_journal(self) -> JournalReader:
         return JournalReader.open(self.journal)
 
@@ -61,8 +68,7 @@ class RunFolder:
                 if earlier:
                     self._refuse_mixing(earlier, manifest, journal)
                     manifest = manifest | {"roles": earlier["roles"] | manifest["roles"]}
-                recorded = {"format_version": FORMAT_VERSION, **manifest}
-                replace_file(self.manifest, [orjson.dumps(recorded, option=orjson.OPT_INDENT_2), b"\n"])
+                self.write_manifest(manifest)
                 self._reserve_room()
                 yield journal
             finally:
@@ -80,22 +86,35 @@ class RunFolder:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock = self.lock.open("a+")
-        except OSError as error:
-            raise ConfigError(f"Cannot write to {self.path}: {error.strerror}.") from error
-        with lock:
-            try:
-                # The system drops this lock when its holder dies, so it is never stale.
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                lock.seek(0)
-                raise ConfigError(f"Another run is writing to {self.path} ({lock.read() or 'starting'}).") from None
+        self._refuse_other_split()
+        with ExitStack() as held:
+            # Shards start in turn, under the root's lock, so that no other split or merge can begin unseen.
+            whole = RunFolder(self.root).lock
+            with holding(whole, patience=_START_SECONDS, busy=Interrupted) if self.shard else nullcontext():
+                self._refuse_other_split()
+                lock = held.enter_context(holding(self.lock))
+            self._refuse_other_split()
             lock.truncate(0)
             lock.write(f"process {os.getpid()} on {socket.gethostname()}")
             lock.flush()
             yield
+
+    def shard_counts(self) -> set[int]:
+        """Each N that shards were started with in the root."""
+        names = (re.fullmatch(r"\d+-of-(\d+)", path.name) for path in self.root.glob("shards/*"))
+        return {int(name[1]) for name in names if name}
+
+    def _refuse_other_split(self) -> None:
+        if others := self.shard_counts() - {self.shard and self.shard[1]}:
+            holds, remedy = f"a run in {min(others)} shards", f"Go on with --shard I/{min(others)}"
+        elif self.shard and RunFolder(self.root).journal.exists():
+            holds, remedy = "a run without shards", "Go on without --shard"
+        else:
+            return
+        raise ConfigError(
+            f"{self.root} holds {holds}. Split another way, it would pay again and outside the cost cap. "
+            f"{remedy}, or use another --out."
+        )
 
     def _refuse_foreign_output(self) -> None:
         # The output is rebuilt from the journal, which would wipe a file that came from elsewhere.
