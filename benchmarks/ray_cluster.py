@@ -26,13 +26,11 @@ _RAY_VARIABLES = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLU
 @contextmanager
 def two_nodes(scratch: Path) -> Iterator[str]:
     """The nodes have no keys of their own."""
-    os.environ.update(_RAY_VARIABLES)
+    os.environ.update(_RAY_VARIABLES, RAY_TMPDIR=str(scratch), HOME=str(scratch))  # Ray keeps a token under HOME
     from ray.cluster_utils import Cluster
 
     node = {"num_cpus": _SHARDS // 2, "node_ip_address": "127.0.0.1", "object_store_memory": 100 * 2**20}
-    cluster = Cluster(
-        initialize_head=True, head_node_args=node | {"include_dashboard": False, "temp_dir": str(scratch)}
-    )
+    cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
     try:
         cluster.add_node(**node)
         yield cluster.address
@@ -49,7 +47,7 @@ def check(scratch: Path) -> None:
     queries, out = write_queries(scratch / "queries.jsonl", _QUERIES), scratch / "run"
     expected, calls = single_process_run(queries, scratch / "single")
     shards = [RunFolder(out, (index, _SHARDS)) for index in range(_SHARDS)]
-    with two_nodes(scratch / "ray") as address, simulator(latency=0.3) as sim, (scratch / "log").open("wb") as log:
+    with two_nodes(scratch) as address, simulator(latency=0.3) as sim, (scratch / "log").open("wb") as log:
         command = [*ARMOR, "ray", queries.name, "--out", out.name, f"--shards={_SHARDS}", f"--address={address}"]
         options = {"cwd": scratch, "env": os.environ | sim.env, "stdout": log, "stderr": log}
         driver = subprocess.Popen(command, **options)

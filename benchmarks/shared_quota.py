@@ -1,6 +1,6 @@
 """Three shards on one quota that none of them is told, with and without rate-limit headers.
 
-python -m benchmarks.shared_quota [--queries 600] [--rpm 15000]
+python -m benchmarks.shared_quota [--queries 450] [--rpm 15000]
 """
 
 import argparse
@@ -37,7 +37,7 @@ def measure(count: int, rpm: int, latency: float, *, hints: bool) -> dict[str, f
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--queries", type=int, default=600)
+    parser.add_argument("--queries", type=int, default=450)
     parser.add_argument("--rpm", type=int, default=15_000)
     parser.add_argument("--latency", type=float, default=0.1)
     options = parser.parse_args()

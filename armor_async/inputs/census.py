@@ -36,4 +36,4 @@ def _number(text: str) -> int:
 
 
 def _digest(total: int) -> str:
-    return (total % 256**_BYTES).to_bytes(_BYTES).hex()
+    return (total % (1 << 8 * _BYTES)).to_bytes(_BYTES).hex()
