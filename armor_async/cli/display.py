@@ -22,7 +22,8 @@ def cost_of(snapshot: Snapshot) -> str:
     spend = snapshot.spend
     text = dollars(spend.cost_usd) if spend.cost_usd is not None else "unknown (set --price)"
     if spend.unconfirmed_calls:
-        text += f", and at most {dollars(spend.unconfirmed_usd)} for {spend.unconfirmed_calls:,} unconfirmed calls"
+        most = "" if spend.unconfirmed_usd is None else f"at most {dollars(spend.unconfirmed_usd)} for "
+        text += f", and {most}{spend.unconfirmed_calls:,} unconfirmed calls"
     return text + (f" (cap {dollars(snapshot.max_cost)})" if snapshot.max_cost else "")
 
 

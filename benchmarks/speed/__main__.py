@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.speed.environments import ROOT
 from benchmarks.speed.harness import Bench
 
-PARTS = ("throughput", "peers", "quota", "savings", "startup", "projections", "scale")
+PARTS = ("throughput", "peers", "quota", "savings", "startup", "projections", "pilot", "viewing", "scale")
 
 
 def _parse() -> argparse.Namespace:

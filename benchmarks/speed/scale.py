@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from benchmarks.speed.harness import Bench, Figures, medians, table
+from benchmarks.speed import viewing
+from benchmarks.speed.harness import RUBRICS, Bench, Figures, medians, table
 
 ROWS = 10_000
 LATENCY = 0.1
@@ -16,7 +17,7 @@ def _measure(bench: Bench, queries: Path) -> Figures:
             "seconds": done.seconds,
             "cpu": done.cpu_seconds,
             "disk": on_disk / 2**20,
-        }
+        } | viewing.measure(bench, done.folder / RUBRICS.parent)
 
 
 def report(bench: Bench) -> str:
@@ -28,9 +29,9 @@ def report(bench: Bench) -> str:
     small, large = results.values()
     return table(
         bench.caption(f"the default models, {LATENCY:g} s a call, no quota"),
-        ("Queries", "Peak MB", "Seconds", "CPU seconds", "MB on disk"),
+        ("Queries", "Peak MB", "Seconds", "CPU seconds", "MB on disk", *viewing.HEADER),
         [
-            *((f"{rows:,}", *(f"{figure:,.0f}" for figure in got.values())) for rows, got in results.items()),
+            *((f"{rows:,}", *(f"{figure:,.1f}" for figure in got.values())) for rows, got in results.items()),
             ("Ratio", *(f"{large[name] / small[name]:.2f}x" for name in small)),
         ],
     )

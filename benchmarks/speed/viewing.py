@@ -1,0 +1,37 @@
+"""How long a report takes to build, to open and to search."""
+
+import time
+from pathlib import Path
+
+from benchmarks.report_screenshot import chromium, open_report
+from benchmarks.speed.harness import ARMOR, RUBRICS, Bench, Figures, medians, table
+
+ROWS = 2_000
+HEADER = ("Report: build s", "MB", "open s", "search s")
+
+
+def measure(bench: Bench, out: Path) -> Figures:
+    with bench.run([*ARMOR, "report", out], {}) as done, chromium() as browser:
+        page = browser.new_page()
+        began = time.monotonic()
+        open_report(page, out)
+        opened = time.monotonic()
+        page.fill("#search", "no query has these words")
+        page.wait_for_selector("summary", state="detached", strict=False)
+        return {
+            "build": done.seconds,
+            "size": (out / "report.html").stat().st_size / 2**20,
+            "open": opened - began,
+            "search": time.monotonic() - opened,
+        }
+
+
+def report(bench: Bench) -> str:
+    rows = bench.rows or ROWS
+    with bench.simulator() as sim, bench.armor_run(sim, bench.sample(rows)) as done:
+        got = medians([measure(bench, done.folder / RUBRICS.parent) for _ in range(bench.repeats)])
+    return table(
+        bench.caption("the report of a run, opened in headless Chromium on one core"),
+        ("Queries", *HEADER),
+        [(f"{rows:,}", *(f"{figure:.1f}" for figure in got.values()))],
+    )
