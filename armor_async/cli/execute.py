@@ -2,8 +2,11 @@
 
 import asyncio
 import gc
+import os
 import signal
+import sys
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import uvloop
@@ -16,10 +19,18 @@ T = TypeVar("T")
 _GC_THRESHOLD = 50_000
 
 
-def execute(job: Coroutine[Any, Any, T]) -> T:
-    """A first signal stops the job, with a grace for the calls in flight. A second ends the grace."""
+def tune_process() -> None:
     gc.freeze()
     gc.set_threshold(_GC_THRESHOLD, 10, 10)
+    # Where they share a core, the transport's thread would otherwise preempt this one at every call.
+    if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
+def execute(job: Coroutine[Any, Any, T]) -> T:
+    """A first signal stops the job, with a grace for the calls in flight. A second ends the grace."""
+    tune_process()
     return uvloop.run(_until_signal(job))
 
 

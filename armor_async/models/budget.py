@@ -33,7 +33,7 @@ class Budget:
     def covers(self, ceiling: float) -> bool:
         return self.spent + self._reserved + ceiling <= self.cap
 
-    async def reserve(self, ceiling: float) -> None:
+    async def until_covered(self, ceiling: float) -> None:
         while not self.covers(ceiling):
             if not self._holders:
                 raise OutOfBudget(
@@ -42,6 +42,8 @@ class Budget:
                 )
             self._released.clear()
             await self._released.wait()
+
+    def reserve(self, ceiling: float) -> None:
         self._holders += 1
         self._reserved += ceiling
         self._last_ceiling = ceiling

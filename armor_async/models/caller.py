@@ -83,10 +83,10 @@ class Caller:
             results = await asyncio.gather(*[self.ask(call, seat, round) for call in wave], return_exceptions=True)
             errors = []
             for result in results:
-                if isinstance(result, BaseModel | Refused):
-                    replies.append(result)
-                else:
+                if isinstance(result, BaseException) and not isinstance(result, Refused):
                     errors.append(result)
+                else:
+                    replies.append(result)
             if errors:
                 raise next((error for error in errors if isinstance(error, Stop)), errors[0])
         return replies

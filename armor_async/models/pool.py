@@ -16,6 +16,7 @@ from armor_async.models.lanes.lane import Lane
 from armor_async.models.lanes.window import Window
 from armor_async.models.prices import price_of
 from armor_async.models.providers import Endpoint, ModelSpec
+from armor_async.models.providers.catalog import PROVIDERS
 from armor_async.models.retries import Retrier
 from armor_async.models.seating import DEFAULTS, sampling_for, seat_models
 from armor_async.models.sender import Sender
@@ -134,12 +135,12 @@ class Models:
                 total += price.cost(Usage(entry.input, entry.cached, entry.cache_write, entry.output), False)
         return total
 
-    def _timeout(self, *, flex: bool) -> float:
-        return self.settings.timeout or (_FLEX_TIMEOUT_SECONDS if flex else _TIMEOUT_SECONDS)
+    def _timeout(self, spec: ModelSpec) -> float:
+        on_flex = self.settings.tier == "flex" and PROVIDERS[spec.provider].flex
+        return self.settings.timeout or (_FLEX_TIMEOUT_SECONDS if on_flex else _TIMEOUT_SECONDS)
 
     def _endpoint(self, spec: ModelSpec, env: Mapping[str, str]) -> Endpoint:
-        flex = self.settings.tier == "flex"
-        return Endpoint(spec, env=env, flex=flex, timeout=self._timeout(flex=flex))
+        return Endpoint(spec, env=env, flex=self.settings.tier == "flex", timeout=self._timeout(spec))
 
     def _check_settings(self) -> None:
         for key, endpoint in self._endpoints.items():
@@ -159,7 +160,7 @@ class Models:
             raise ConfigError(f"--rpm or --tpm names {', '.join(sorted(unknown))}, which plays no role.")
 
     def _retrier(self, endpoint: Endpoint, sockets: int) -> Retrier:
-        settings, timeout = self.settings, self._timeout(flex=endpoint.flex)
+        settings, timeout = self.settings, self._timeout(endpoint.spec)
         chosen = settings.concurrency and max(1, settings.concurrency // settings.shard_count)
         most = min(chosen or DEFAULT_CONCURRENCY, endpoint.max_concurrency or sockets, sockets)
         # A hosted API says when it is full, with a 429. A server of one's own just queues, until calls time out.
@@ -171,7 +172,7 @@ class Models:
             **dict.fromkeys(others),
         }
         lane = Lane(window, self.books.budget, limits)
-        return Retrier(Sender(endpoint, lane, self._prices[endpoint.key], self.books, timeout), self.books, settings)
+        return Retrier(Sender(endpoint, lane, self._prices[endpoint.key], self.books), self.books, settings)
 
     def _share(self, limits: Mapping[str, float], spec: ModelSpec) -> float | None:
         limit = limits.get(spec.name) or limits.get(spec.model) or limits.get(EVERY_MODEL)

@@ -1,6 +1,5 @@
 """One attempt, from the queue to the ledger."""
 
-import asyncio
 from dataclasses import dataclass
 from math import inf
 from time import monotonic, time
@@ -53,14 +52,13 @@ class _Habits:
 
 
 class Sender:
-    def __init__(self, endpoint: Endpoint, lane: Lane, price: Price | None, books: Books, timeout: float) -> None:
+    def __init__(self, endpoint: Endpoint, lane: Lane, price: Price | None, books: Books) -> None:
         self.endpoint = endpoint
         self.lane = lane
         self.name = endpoint.spec.name
         self.answered = 0
         self._price = price
         self._books = books
-        self._timeout = timeout
         self._habits: dict[str, _Habits] = {}
 
     async def attempt(self, order: Order) -> tuple[Attempt, BaseModel | None]:
@@ -93,7 +91,7 @@ class Sender:
             if books.stopped:
                 raise books.stopped.again()
             entry = sent
-            attempt = await self._send(order)
+            attempt = await self.endpoint.send(call, order.sampling)
             reply = _validated(call, attempt)
             entry = self._settle(order, slot, sent, attempt, habits)
             return attempt, reply
@@ -107,13 +105,6 @@ class Sender:
         # Older queries go first, until the input has nearly run out. Then those with the most rounds ahead do,
         # so that the last long evolutions start early and do not run on alone.
         return order.tab.urgency, order.round if self._books.finishing else 0, order.tab.arrival
-
-    async def _send(self, order: Order) -> Attempt:
-        try:
-            async with asyncio.timeout(self._timeout):
-                return await self.endpoint.send(order.call, order.sampling)
-        except TimeoutError:
-            return Attempt(Status.TIMEOUT, detail=f"no whole reply in {self._timeout:g} s (--timeout)")
 
     def _settle(self, order: Order, slot: Slot, sent: Entry, attempt: Attempt, habits: _Habits) -> Entry | None:
         status, usage, now = attempt.status, attempt.usage, monotonic()

@@ -51,6 +51,7 @@ class Lane:
         self.in_flight = 0
         self.held_by: str | None = None
         self._paused_for: str | None = None
+        self._granting = False
         self._budget = budget
         self._queue: list[_Waiter] = []
         self._arrivals = itertools.count()
@@ -76,6 +77,10 @@ class Lane:
     async def enter(self, rank: Rank, use: Use, ceiling: float) -> Slot:
         if self._stop:
             raise self._stop.again()
+        if self._is_open(use, ceiling):
+            for dimension, amount in use.items():
+                self.pacers[dimension].owe(amount)
+            return self._slot(use, ceiling)
         granted: asyncio.Future[Slot] = self._dispatcher.get_loop().create_future()
         heapq.heappush(self._queue, _Waiter(rank, next(self._arrivals), use, ceiling, granted))
         self._changed.set()
@@ -124,11 +129,28 @@ class Lane:
                 waiter.granted.set_exception(stop.again())
         self._queue.clear()
 
+    def _is_open(self, use: Use, ceiling: float) -> bool:
+        """Whether a call has nothing to wait for, and can be spared the queue."""
+        if self._queue or self._granting or self._paused_for or self.in_flight >= self.window.size:
+            return False
+        for dimension, amount in use.items():
+            if not self.pacers[dimension].has_paid_for(amount):
+                return False
+        return self._budget.covers(ceiling)
+
+    def _slot(self, use: Use, ceiling: float) -> Slot:
+        now = monotonic()
+        self.in_flight += 1
+        self._budget.reserve(ceiling)
+        return Slot(use, ceiling, {d: self.pacers[d].mark(amount, now) for d, amount in use.items()}, now)
+
     async def _dispatch(self) -> None:
         queue = self._queue
         while True:
             if queue and self.in_flight < self.window.size and (not self._paused_for or queue[0].rank == PROBE_RANK):
+                self._granting = True
                 await self._grant(heapq.heappop(queue))
+                self._granting = False
                 continue
             if queue and not self._paused_for:
                 self.held_by = "concurrency"
@@ -146,16 +168,12 @@ class Lane:
                 self.held_by = dimension
                 await self.pacers[dimension].pay(amount)
             self.held_by = "cost cap"
-            await self._budget.reserve(ceiling)
+            await self._budget.until_covered(ceiling)
         except (Stop, asyncio.CancelledError) as error:
             if not granted.done():
                 granted.set_exception(self._stop.again() if self._stop else error)
             if isinstance(error, Stop):
                 return
             raise
-        if granted.done():
-            self._budget.release(ceiling)
-            return
-        now = monotonic()
-        self.in_flight += 1
-        granted.set_result(Slot(use, ceiling, {d: self.pacers[d].mark(amount, now) for d, amount in use.items()}, now))
+        if not granted.done():
+            granted.set_result(self._slot(use, ceiling))

@@ -18,7 +18,7 @@ from armor_async.models.providers.local import LocalTransport
 from armor_async.models.providers.openai import OpenAIWire
 from armor_async.models.providers.spec import ModelSpec, Sampling
 from armor_async.models.providers.traits import traits_of
-from armor_async.models.providers.transport import MAX_REPLY_BYTES, FastTransport, WholeBody
+from armor_async.models.providers.transport import MAX_REPLY_BYTES, FastTransport, Post, WholeBody
 from armor_async.models.providers.wire import Json, Wire, parse_json
 
 _WIRES: dict[str, type[Wire]] = {"openai": OpenAIWire, "gemini": GeminiWire, "anthropic": AnthropicWire}
@@ -47,6 +47,7 @@ class Endpoint:
         in_process = spec.provider == "local"
         self._access = Access(spec, env)
         self._quota = provider.quota
+        self._timeout = timeout
         self.spec = spec
         self.key = (spec.name, self._access.address)
         self.flex = flex and provider.flex
@@ -58,7 +59,7 @@ class Endpoint:
         self._url = self._access.url(self._wire.path)
         self._headers = httpx.Headers(self._access.headers | self._wire.headers(timeout))
         self._transport = transport or (
-            LocalTransport(spec.model)
+            LocalTransport(spec.model, timeout)
             if in_process
             else FastTransport(self._url, env, timeout, watched=(*LIMIT_HEADERS, TIER_HEADER), on_error=ERROR_HEADERS)
         )
@@ -79,13 +80,11 @@ class Endpoint:
         return self._quota(input_tokens, cached_tokens, output_tokens, max_tokens)
 
     async def send(self, call: Call, sampling: Sampling) -> Attempt:
-        """Make exactly one attempt. Nothing is raised but cancellation, and the caller sets the deadline."""
+        """Make exactly one attempt. Nothing is raised but cancellation. The transport keeps the deadline."""
         try:
-            request = httpx.Request("POST", self._url, stream=WholeBody(self._wire.encode(call, sampling)))
+            request = Post(self._url, self._headers, self._wire.encode(call, sampling))
         except (TypeError, UnicodeError) as error:
             return self._explained(Attempt(Status.REJECTED, detail=f"the request cannot be written as JSON: {error}"))
-        # The same objects every time, so that the transport converts them once.
-        request.url, request.headers = self._url, self._headers
         try:
             response = await self._transport.handle_async_request(request)
             body = response.stream.content if type(response.stream) is WholeBody else await response.aread()
@@ -130,8 +129,9 @@ class Endpoint:
             remedy = next((remedy for sign, remedy in _CONNECT_REMEDIES.items() if sign in cause.lower()), "")
             status = Status.MISCONFIGURED if remedy else Status.UNREACHABLE
             return self._explained(Attempt(status, detail=f"cannot connect to {self._access.address}: {cause}"), remedy)
-        status = Status.TIMEOUT if isinstance(error, httpx.TimeoutException) else Status.DROPPED
-        return self._explained(Attempt(status, detail=f"no whole reply from {self._access.address}: {cause}"))
+        if isinstance(error, httpx.TimeoutException | TimeoutError):
+            return Attempt(Status.TIMEOUT, detail=f"no whole reply in {self._timeout:g} s (--timeout)")
+        return self._explained(Attempt(Status.DROPPED, detail=f"no whole reply from {self._access.address}: {cause}"))
 
     def _explained(self, attempt: Attempt, remedy: str = "") -> Attempt:
         """Make the detail one short line without secrets. Cutting comes last, or it could leave half a key."""

@@ -29,10 +29,11 @@ _UNQUANTISED_BYTES = 2 * 10**9
 class LocalTransport(httpx.AsyncBaseTransport):
     """Runs one call at a time on a daemon thread. An executor's thread would hold up exit until its call ended."""
 
-    def __init__(self, model: str) -> None:
+    def __init__(self, model: str, timeout: float) -> None:
         if not (find_spec("mistralrs") and find_spec("huggingface_hub")):
             raise ConfigError(f'local:{model} needs the local extra. Install it with: pip install ".[local]"')
         self._name = model
+        self._timeout = timeout
         self._model: _Model | None = None
         self._jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
         self._thread: Thread | None = None
@@ -43,7 +44,8 @@ class LocalTransport(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         body = orjson.loads(await request.aread())
         try:
-            return httpx.Response(200, json=await self._run(lambda: self._loaded().complete(body)))
+            async with asyncio.timeout(self._timeout):
+                return httpx.Response(200, json=await self._run(lambda: self._loaded().complete(body)))
         except ValueError as error:  # how mistralrs reports every failure, a prompt that is too long among them
             return httpx.Response(500, json={"error": {"message": _cause(error)}})
 

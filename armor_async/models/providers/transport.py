@@ -32,6 +32,14 @@ class WholeBody(httpx.ByteStream):
         self.content = content
 
 
+class Post(httpx.Request):
+    """Shares its URL and headers with other requests. httpx's constructor would parse and copy them each time."""
+
+    def __init__(self, url: httpx.URL, headers: httpx.Headers, body: bytes) -> None:
+        self.method, self.url, self.headers, self.extensions = "POST", url, headers, {}
+        self.stream, self._content = WholeBody(body), body
+
+
 class FastTransport(httpx.AsyncBaseTransport):
     """Sends to one origin over HTTP/1.1, follows no redirect, and reads each reply whole.
 
@@ -48,6 +56,8 @@ class FastTransport(httpx.AsyncBaseTransport):
             .follow_redirects(False)
             .tcp_keepalive(_KEEPALIVE)
             .connect_timeout(timedelta(seconds=min(_CONNECT_SECONDS, timeout / 2)))
+            # For the whole exchange, so that a reply which drips whitespace ends too.
+            .timeout(timedelta(seconds=timeout))
         )
         try:
             builder = _with_proxy(builder, url, env)
@@ -65,7 +75,7 @@ class FastTransport(httpx.AsyncBaseTransport):
         if request.url is not self._url or request.headers is not self._headers:
             self._url, self._headers = request.url, request.headers
             self._native_url, self._native_headers = Url(str(request.url)), HeaderMap(request.headers.multi_items())
-        content = request.stream.content if isinstance(request.stream, WholeBody) else await request.aread()
+        content = request.content
         builder = self._client.post(self._native_url).headers(self._native_headers).body_bytes(content)
         try:
             # pyreqwest fills its buffer before it wakes this thread, so a reply takes one hop and has a bound.
@@ -97,6 +107,8 @@ def _translated(error: exceptions.PyreqwestError) -> httpx.TransportError:
     message = ": ".join(causes[1:] or causes or [error.message])
     if _NEVER_SENT.search(message):
         return httpx.ConnectError(message)
+    if isinstance(error, exceptions.RequestTimeoutError):
+        return httpx.ReadTimeout(message)
     return httpx.ReadError(message)
 
 

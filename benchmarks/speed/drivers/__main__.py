@@ -4,6 +4,7 @@ Writes to `our_imports` the CPU seconds that importing armor_async took, which a
 """
 
 import gc
+import os
 import sys
 import time
 from importlib import import_module
@@ -21,6 +22,7 @@ def main(name: str, queries: str, out: str) -> None:
     # The settings that `armor run` gives itself.
     gc.freeze()
     gc.set_threshold(50_000, 10, 10)
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     driver.run(shared.Work(Path(queries), Path(out)))
 
 
