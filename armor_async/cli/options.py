@@ -50,7 +50,9 @@ plan_options = together(
     option("--patience", type=int, metavar="P", help="Stop after P rounds in a row with no revision.  [default: 3]"),
 )
 
-method_option = option("--method", metavar="NAME", help="How rubrics are made.  [default: armor]")
+method_option = option(
+    "--method", metavar="NAME", help="armor, guarded, direct, or a baseline from the docs.  [default: armor]"
+)
 
 limit_options = together(
     option("--max-cost", type=float, metavar="USD", help="A hard cap, counting earlier runs in the same folder."),

@@ -35,7 +35,7 @@ def serve(out: Path, token: str | None, token_file: Path | None, **options: Any)
     OUT is a folder as for `armor run`. Accepted queries are finished after a restart. /docs lists the endpoints.
     """
     if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
-        raise ConfigError("armor serve needs its extra: pip install 'armor-async[serve]'")
+        raise ConfigError('armor serve needs its extra. Install it with: pip install ".[serve]"')
     from armor_async.cli.display import showing_progress
     from armor_async.cli.execute import execute
     from armor_async.service import server

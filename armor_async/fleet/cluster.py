@@ -102,7 +102,7 @@ def _connected(address: str | None) -> Iterator[Any]:
     try:
         import ray
     except ImportError:
-        raise ConfigError("Install armor-async[ray], with the version of Ray that the cluster runs.") from None
+        raise ConfigError('armor ray needs the Ray version that the cluster runs: pip install ".[ray]"') from None
     try:
         ray.init(address or "auto")  # with no address at all, Ray would start a cluster of its own
     except (ConnectionError, RuntimeError, ValueError) as error:

@@ -164,7 +164,7 @@ def _remote(url: str) -> list[Source]:
     try:
         filesystem, path = fsspec.url_to_fs(url)
     except ImportError as error:
-        remedy = "install armor-async[hub]" if url.startswith("hf://") else error
+        remedy = 'install the hub extra: pip install ".[hub]"' if url.startswith("hf://") else error
         raise ConfigError(f"cannot read {shown(url)}: {remedy}") from None
     except Exception as error:
         raise _unreadable(url, error) from None

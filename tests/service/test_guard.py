@@ -71,5 +71,5 @@ def test_only_loopback_goes_without_a_token(monkeypatch):
 
 def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "fastapi", None)
-    with pytest.raises(ConfigError, match=r"pip install 'armor-async\[serve\]'"):
+    with pytest.raises(ConfigError, match=r'pip install ".\[serve\]"'):
         serve_command(["--out", "out"], standalone_mode=False)
