@@ -60,7 +60,7 @@ def _headline(snapshot: Snapshot) -> Table:
     line = Table.grid(padding=(0, 2))
     of_total = f" of {snapshot.total:,}" if snapshot.total is not None else ""
     line.add_row(
-        ProgressBar(snapshot.total, snapshot.done + snapshot.failed, width=24),
+        ProgressBar(snapshot.total, snapshot.done + snapshot.failed, width=24, complete_style="green"),
         _text(f"{snapshot.done:,}{of_total} done", "bold"),
         _text(f"{snapshot.failed:,} failed", "red" if snapshot.failed else "dim"),
         _text(f"{snapshot.active:,} active", "dim"),

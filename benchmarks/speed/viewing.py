@@ -1,6 +1,9 @@
 """How long a report takes to build, to open and to search."""
 
+import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.report_screenshot import chromium, open_report
@@ -10,8 +13,19 @@ ROWS = 2_000
 HEADER = ("Report: build s", "MB", "open s", "search s")
 
 
+@contextmanager
+def _on_both_cores(bench: Bench) -> Iterator[None]:
+    """A browser is several processes, and nobody runs one on a single core."""
+    own = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, own | {bench.simulator_core})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, own)
+
+
 def measure(bench: Bench, out: Path) -> Figures:
-    with bench.run([*ARMOR, "report", out], {}) as done, chromium() as browser:
+    with bench.run([*ARMOR, "report", out], {}) as done, _on_both_cores(bench), chromium() as browser:
         page = browser.new_page()
         began = time.monotonic()
         open_report(page, out)
@@ -31,7 +45,7 @@ def report(bench: Bench) -> str:
     with bench.simulator() as sim, bench.armor_run(sim, bench.sample(rows)) as done:
         got = medians([measure(bench, done.folder / RUBRICS.parent) for _ in range(bench.repeats)])
     return table(
-        bench.caption("the report of a run, opened in headless Chromium on one core"),
+        bench.caption("the report of a run, opened in headless Chromium on both cores, until every chart is drawn"),
         ("Queries", *HEADER),
         [(f"{rows:,}", *(f"{figure:.1f}" for figure in got.values()))],
     )
