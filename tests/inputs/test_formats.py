@@ -237,3 +237,10 @@ def test_public_queries(read):
     queries = read(str(PUBLIC))
     assert len({query.id for query in queries}) == 2348
     assert {query.messages[-1].role for query in queries} == {"user"}
+
+
+def test_a_large_file_has_its_rows_estimated(tmp_path, monkeypatch):
+    monkeypatch.setattr("armor_async.inputs.formats.dispatch._COUNTED_BY_LINE", 1000)
+    path = tmp_path / "large.jsonl"
+    path.write_text("".join(f'{{"prompt": "Question {n}"}}\n' for n in range(50_000)))
+    assert QueryReader([str(path)]).count() == pytest.approx(50_000, rel=0.02)

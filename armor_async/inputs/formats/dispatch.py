@@ -14,6 +14,7 @@ from armor_async.inputs.rows import NOT_UTF8, BadRow, Row
 from armor_async.inputs.sources import Source, resolve
 from armor_async.inputs.values import is_unicode
 
+_SAMPLES, _SAMPLE_BYTES = 256, 2**16
 _COUNTED_BY_LINE = 256_000_000  # bytes; more would hold up the start of a run
 _COUNTED_BY_PARSING = 4_000_000
 _LIST_OF_ROWS = re.compile(r'\[\s*($|[{\["\]])')
@@ -72,7 +73,7 @@ def _text_format(named: str | None, lines: Lines, wanted: Collection[str]) -> st
 
 
 def count_rows(source: Source, columns: Collection[str]) -> int | None:
-    """None where counting would be slow, or would use up a pipe."""
+    """An estimate or None where counting would be slow, and None where it would use up a pipe."""
     if source.size is None:
         return None
     zipped = source.name.lower().endswith(".gz")
@@ -85,7 +86,18 @@ def count_rows(source: Source, columns: Collection[str]) -> int | None:
         lines = Lines(stream, source.name)
         by_line = _text_format(source.format, lines, _plain_names(columns)) in ("jsonl", "text")
         if source.size * (8 if zipped else 1) > (_COUNTED_BY_LINE if by_line else _COUNTED_BY_PARSING):
-            return None
+            return _estimated_lines(source, source.size) if by_line and not zipped else None
         if by_line and source.format:
             return sum(not line.isspace() for line in lines)
     return sum(1 for _ in rows_of(source, columns))
+
+
+def _estimated_lines(source: Source, size: int) -> int:
+    """From samples all through the file, since rows are often sorted by source or length."""
+    with source.open() as stream:
+        breaks = read = 0
+        for sample in range(_SAMPLES):
+            stream.seek(size * sample // _SAMPLES)
+            chunk = stream.read(_SAMPLE_BYTES)
+            breaks, read = breaks + chunk.count(b"\n"), read + len(chunk)
+    return round(size * breaks / read) if read else 0
