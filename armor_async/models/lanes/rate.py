@@ -20,6 +20,7 @@ _SLOWEST_RATE = 0.1
 _ENOUGH_SECONDS = 0.5
 _ENOUGH_CALLS = 20
 _BUSY_CALL_RATE = 40
+_FIRST_REJECTIONS = 3
 _BURST_OF_REJECTIONS = 5
 # Some providers reject a share of calls at any rate. Cutting for those would slow the lane to nothing.
 _MOST_NOISE = 0.6
@@ -85,10 +86,14 @@ class RateFinder:
             return
         self._rejections += 1
         gap, self._last_rejected = mark.sent - self._last_rejected, mark.sent
-        if gap > _ENOUGH_CALLS * amount and self._best_call_rate > _BUSY_CALL_RATE:
-            return  # at a true limit, another follows at once
+        alone, first = gap > _ENOUGH_CALLS * amount, self._cut_at == -inf
+        if first and alone:
+            self._rejections = 1
+        # At a true limit, another rejection follows at once.
+        if (first and self._rejections < _FIRST_REJECTIONS) or (alone and self._best_call_rate > _BUSY_CALL_RATE):
+            return
         burst = self._rejections >= _BURST_OF_REJECTIONS
-        if self._cut_at == -inf:
+        if first:
             self._best_call_rate = accepted / amount / max(seconds, 1.0)  # the first burst drew on a full bucket
             self._cut(max(self._best_call_rate, 1.0) * amount, 0.0, now)
         elif seconds >= _ENOUGH_SECONDS and (burst or offered >= _ENOUGH_CALLS * amount):
