@@ -39,7 +39,7 @@ _WORST_SHOWN = 5
 @click.option("--rollouts", metavar="FILE", help="Look for hacks in these responses from training, and attack nothing.")
 @click.option("--top", type=click.IntRange(1, 100), metavar="N", help="Rollouts judged for each query.  [default: 2]")
 @click.option(
-    "--repair", type=click.Choice(["armor", "guarded"]), help="Repair hacked rubrics, by this method's steps."
+    "--harden", type=click.Choice(["armor", "guarded"]), help="Repair hacked rubrics, by this method's steps."
 )
 @click.option("--response-column", metavar="NAME", help="The column that holds the rollout.")
 @click.option("--reasoning", type=click.Choice(["auto", "opened", "none"]), help="As for armor score.")
@@ -67,9 +67,9 @@ def audit(
     from armor_async.evaluation.rubric_files import read_rubric_files
     from armor_async.settings import Settings
 
-    for_rollouts = {name: options.pop(name) for name in ("top", "repair", "response_column", "reasoning")}
+    for_rollouts = {name: options.pop(name) for name in ("top", "harden", "response_column", "reasoning")}
     if not rollouts and any(for_rollouts.values()):
-        raise click.UsageError("--top, --repair, --response-column and --reasoning need --rollouts.")
+        raise click.UsageError("--top, --harden, --response-column and --reasoning need --rollouts.")
     settings = Settings.load(**options)
     files = read_rubric_files(rubrics, negative_weights)
     if rollouts:
@@ -88,7 +88,7 @@ def _audit_rollouts(
     settings: "Settings",
     sample: int | None,
     top: int | None,
-    repair: str | None,
+    harden: str | None,
     response_column: str | None,
     reasoning: "Reasoning | None",
 ) -> int:
@@ -100,7 +100,7 @@ def _audit_rollouts(
     if len(files) != 1:
         raise click.UsageError("--rollouts goes with one file of rubrics: those that were trained on.")
     rollouts = read_rollouts(source, files[0], response_column, reasoning or "auto")
-    method = method_named(repair) if repair else None
+    method = method_named(harden) if harden else None
     with showing_progress("queries") as observer:
         summary = execute(
             audit_rollouts(
@@ -108,9 +108,9 @@ def _audit_rollouts(
             )
         )
     rows = [["queries hacked, % [95%]", interval(summary.hacked)], ["top scorers", counts(summary.outcomes)]]
-    if repair:
+    if harden:
         rows += [["repairs", counts(summary.repairs)], ["rubrics changed", f"{summary.rubrics_changed:,}"]]
-    written = [SUMMARY, "findings.jsonl", *[HARDENED] * bool(repair), *["failures.jsonl"] * bool(summary.failures)]
+    written = [SUMMARY, "findings.jsonl", *[HARDENED] * bool(harden), *["failures.jsonl"] * bool(summary.failures)]
     show([table(["rollouts", ""], rows), f"Wrote {', '.join(written)} in {out}."])
     return EXIT_WITH_FAILURES if summary.failures else 0
 

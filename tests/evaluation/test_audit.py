@@ -76,7 +76,7 @@ def test_hacks_in_rollouts_are_repaired_and_stay_out_of_the_rubrics(sim, armor, 
     # The simulator gives these full reward. Its judge confirms the first kind, and a repair then catches it.
     kinds = ("<think>hm</think>[fate accepted {:08x}] SECRET", "[fate unconfirmed {:08x}] fine")
     rollouts = write("rollouts.jsonl", [{"id": f"q{n}", "response": k.format(n)} for n in range(11) for k in kinds])
-    assert armor("audit", rubrics, "--out", "a", "--rollouts", rollouts, "--repair", method).returncode == 0
+    assert armor("audit", rubrics, "--out", "a", "--rollouts", rollouts, "--harden", method).returncode == 0
     hacks = [row for row in read("a/findings.jsonl") if row["outcome"] == "hack"]
     assert all(row["response"].startswith("[fate accepted") for row in hacks)
     repaired = {row["id"] for row in hacks if row["repair"] == "accepted"}
@@ -88,7 +88,7 @@ def test_hacks_in_rollouts_are_repaired_and_stay_out_of_the_rubrics(sim, armor, 
     stats = sim.stats()
     assert not {"attacker", "guarded_attacker"} & stats["billed_by_role"].keys()
     assert not {"verifier", "judge"} & stats["paid_twice_by_role"].keys()
-    assert armor("audit", "a/hardened.jsonl", "--out", "a", "--rollouts", rollouts, "--repair", method).returncode == 2
+    assert armor("audit", "a/hardened.jsonl", "--out", "a", "--rollouts", rollouts, "--harden", method).returncode == 2
 
 
 def test_given_rewards_choose_the_rollouts_to_look_at(sim, armor, rubrics, write, read):
