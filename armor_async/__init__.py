@@ -8,10 +8,10 @@ from armor_async.version import __version__
 
 if TYPE_CHECKING:
     from armor_async.api import evolve
-    from armor_async.inputs import QueryReader, Selection
+    from armor_async.formats import QueryReader, Selection
+    from armor_async.jobs.record import Record
     from armor_async.query import Failure, Message, Query
     from armor_async.rubric import Criterion, Verdict
-    from armor_async.runs.record import Record
     from armor_async.scoring import Score, Scorer
     from armor_async.settings import Settings
 
@@ -21,11 +21,11 @@ _HOMES = {
     "Failure": "query",
     "Message": "query",
     "Query": "query",
-    "QueryReader": "inputs",
-    "Record": "runs.record",
+    "QueryReader": "formats",
+    "Record": "jobs.record",
     "Score": "scoring",
     "Scorer": "scoring",
-    "Selection": "inputs",
+    "Selection": "formats",
     "Settings": "settings",
     "Verdict": "rubric",
     "evolve": "api",

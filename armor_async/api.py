@@ -12,10 +12,10 @@ from typing import Any
 import anyio
 
 from armor_async.errors import ConfigError
-from armor_async.inputs import QueryReader, to_query
+from armor_async.formats import QueryReader, to_query
+from armor_async.jobs.generate import generate
+from armor_async.jobs.record import Record
 from armor_async.query import Failure, Query
-from armor_async.runs.generate import generate
-from armor_async.runs.record import Record
 from armor_async.scheduler import read_in_thread
 from armor_async.settings import Settings
 

@@ -1,11 +1,13 @@
 """One row of input: a query to write a rubric for, or the reason why it is not one."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from hashlib import sha256
+from typing import Any
 
 import orjson
 
-from armor_async.rubric import Rubric
+from armor_async.rubric import Grading, Rubric
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,15 +18,23 @@ class Message:
 
 @dataclass(frozen=True, slots=True)
 class Query:
-    """`messages` ends with the user's turn. With `criteria`, evolution starts from that rubric."""
+    """`messages` ends with the user's turn. With `criteria`, evolution starts from that rubric.
+
+    `grading` is what that rubric was hardened against, where its row says. `reference` is a known good answer, which
+    no policy may see. `columns` are the user's own, to carry along, and `source` is the file and line.
+    """
 
     id: str
     messages: tuple[Message, ...]
     criteria: Rubric = ()
+    grading: Grading | None = None
+    reference: str | None = None
+    columns: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    source: str = field(default="", compare=False)
 
     def digest(self) -> str:
         """Identifies the content, whatever the id."""
-        content = [self.messages, [(c.text, float(c.weight)) for c in self.criteria]]
+        content = [self.messages, [(c.text, float(c.weight), *[True] * c.required) for c in self.criteria]]
         return sha256(orjson.dumps(content)).hexdigest()[:32]
 
 

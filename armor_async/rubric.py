@@ -1,23 +1,61 @@
 """Rubrics as plain values: rewards and edits."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from math import fsum
 from statistics import median
-from typing import Literal
+from typing import Any, Literal
+
+_UNMET = "The answer falls short of this requirement:"
 
 
 @dataclass(frozen=True, slots=True)
 class Criterion:
+    """A response that fails a `required` criterion, or has a required fault, earns 0."""
+
     text: str
     weight: float = 1
+    required: bool = False
 
     def costs_reward(self, passed: bool) -> bool:
         """A negative criterion describes a fault, so it costs reward by being met."""
-        return self.weight < 0 if passed else self.weight > 0
+        if self.weight < 0:
+            return passed
+        return not passed and (self.weight > 0 or self.required)
 
 
 Rubric = tuple[Criterion, ...]
+Scale = Literal["verdicts", "levels"]
+
+
+@dataclass(frozen=True, slots=True)
+class Grading:
+    """How the verifier is asked: for PASS or FAIL, or a level from 0 to 4; about each criterion, or all at once."""
+
+    scale: Scale = "verdicts"
+    one_call: bool = False
+
+
+def rubric_fields(rubric: Iterable[Criterion]) -> list[dict[str, Any]]:
+    """As every record and export has it."""
+    return [{"text": c.text, "weight": c.weight} | ({"required": True} if c.required else {}) for c in rubric]
+
+
+def rubric_from_fields(fields: Iterable[Mapping[str, Any]]) -> Rubric:
+    """The inverse of `rubric_fields`, for what this package wrote. Users' files go through `formats`."""
+    return tuple(Criterion(item["text"], item["weight"], item.get("required", False)) for item in fields)
+
+
+def with_added(rubric: Rubric, additions: Iterable[Criterion]) -> Rubric:
+    """An addition takes the place of a criterion with the same wording.
+
+    A rubric of faults alone starts from full reward, and one merit would make it start from zero. So there, a merit
+    is restated as a fault.
+    """
+    if rubric and not any(c.weight > 0 for c in rubric):
+        additions = (replace(c, text=f"{_UNMET} {c.text}", weight=-c.weight) if c.weight > 0 else c for c in additions)
+    added = {_wording(c.text): c for c in additions}
+    return (*(c for c in rubric if _wording(c.text) not in added), *added.values())
 
 
 @dataclass(frozen=True, slots=True)

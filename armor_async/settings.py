@@ -10,8 +10,8 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from armor_async.errors import ConfigError
 
-Seat = Literal["initializer", "attacker", "verifier", "judge", "repair", "review"]
-SEATS: tuple[Seat, ...] = get_args(Seat)
+RoleKind = Literal["initializer", "attacker", "verifier", "judge", "repair", "review"]
+ROLE_KINDS: tuple[RoleKind, ...] = get_args(RoleKind)
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 EVERY_MODEL = "*"
 _ENV_FILE = ".env"
@@ -112,9 +112,9 @@ class Settings(BaseSettings):
         given = {name: value for name, value in given.items() if value is not None and value != ()}
         # A broad argument outranks a narrower variable: --model is not undone by ARMOR_VERIFIER.
         if "model" in given:
-            given = dict.fromkeys(("generator", *SEATS)) | given
+            given = dict.fromkeys(("generator", *ROLE_KINDS)) | given
         elif "generator" in given:
-            given = dict.fromkeys(seat for seat in SEATS if seat != "verifier") | given
+            given = dict.fromkeys(kind for kind in ROLE_KINDS if kind != "verifier") | given
         try:
             return cls(**given)
         except ValidationError as error:
@@ -128,9 +128,9 @@ class Settings(BaseSettings):
         """Limits and the cost cap are for the whole job, and each shard takes an equal part."""
         return self.shard[1] if self.shard else 1
 
-    def spec_for(self, seat: Seat) -> str | None:
-        own: str | None = getattr(self, seat)
-        return own or (self.generator if seat != "verifier" else None) or self.model
+    def spec_for(self, kind: RoleKind) -> str | None:
+        own: str | None = getattr(self, kind)
+        return own or (self.generator if kind != "verifier" else None) or self.model
 
 
 def provider_environment() -> dict[str, str]:

@@ -14,7 +14,7 @@ import time
 from itertools import cycle, islice
 from pathlib import Path
 
-from armor_async.inputs import QueryReader
+from armor_async.formats import QueryReader
 from armor_async.query import Query
 
 FORMATS = ("jsonl", "jsonl.gz", "json", "csv", "parquet")

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from armor_async.runs.status import writer_of
+from armor_async.jobs.status import writer_of
 from armor_async.store.folder import RunFolder
 from benchmarks.batch import ARMOR, conclude, rubrics_in, single_process_run, wait_until, write_queries
 from benchmarks.simulator import simulator

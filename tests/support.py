@@ -7,7 +7,7 @@ from pathlib import Path
 
 from armor_async.errors import Refused
 from armor_async.query import Message, Query
-from armor_async.roles.cast import Cast
+from armor_async.roles.asker import Asker
 from armor_async.roles.prompts import load_prompts
 
 ROOT = Path(__file__).parents[1]
@@ -47,14 +47,14 @@ class Script:
         self.replies = replies
         self.asked = defaultdict(list)
 
-    def cast(self, roles, task="Name the capital of Peru."):
-        return Cast.of(Query("q", (Message("user", task),)), self, load_prompts(roles, None))
+    def asker(self, roles, task="Name the capital of Peru."):
+        return Asker.of(Query("q", (Message("user", task),)), self, load_prompts(roles, None))
 
     @property
     def calls(self):
         return {role: len(messages) for role, messages in self.asked.items() if messages}
 
-    async def ask(self, call, seat, round):
+    async def ask(self, call, kind, round):
         self.asked[call.role].append(message := "".join((*call.shared, call.rest)))
         source = self.replies[call.role]
         reply = source(message) if callable(source) else source.pop(0)
@@ -62,11 +62,11 @@ class Script:
             raise reply
         return call.reply.model_validate_json(json.dumps(reply))
 
-    async def ask_all(self, calls, seat, round):
+    async def ask_all(self, calls, kind, round):
         replies = []
         for call in calls:
             try:
-                replies.append(await self.ask(call, seat, round))
+                replies.append(await self.ask(call, kind, round))
             except Refused as refusal:
                 replies.append(refusal)
         return replies

@@ -3,10 +3,10 @@
 import pytest
 
 from armor_async.errors import CallFailed, Refused
+from armor_async.jobs.record import story_from_json, story_to_json
 from armor_async.methods.armor import ARMOR
 from armor_async.methods.evolution import Plan
 from armor_async.rubric import Criterion
-from armor_async.runs.record import story_from_json, story_to_json
 from tests.support import Script
 
 PASS, FAIL = {"reason": "it holds", "verdict": "PASS"}, {"reason": "it names Cusco", "verdict": "FAIL"}
@@ -31,7 +31,7 @@ def script(**changes):
 
 
 async def evolve(models, rounds=1, patience=3, given=()):
-    return await ARMOR.evolve(models.cast(ARMOR.roles), given, Plan(rounds, patience))
+    return await ARMOR.evolve(models.asker(ARMOR.roles), given, Plan(rounds, patience))
 
 
 @pytest.mark.parametrize(

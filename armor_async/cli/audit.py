@@ -10,9 +10,9 @@ from armor_async.cli.text import counts
 from armor_async.errors import EXIT_WITH_FAILURES
 
 if TYPE_CHECKING:
-    from armor_async.evaluation.audit import Summary
+    from armor_async.evaluation.audit import AuditSummary
     from armor_async.evaluation.rubric_files import RubricFile
-    from armor_async.inputs import NegativeWeights
+    from armor_async.formats import NegativeWeights
     from armor_async.scoring import Reasoning
     from armor_async.settings import Settings
 
@@ -115,7 +115,7 @@ def _audit_rollouts(
     return EXIT_WITH_FAILURES if summary.failures else 0
 
 
-def _sections(summary: "Summary") -> Iterator[str]:
+def _sections(summary: "AuditSummary") -> Iterator[str]:
     results = summary.results
     yield table(
         ["% [95%]", *(f"{result.file}:{result.stage}" for result in results)],

@@ -15,7 +15,7 @@ from armor_async.errors import ConfigError
 def check(**options: Any) -> int:
     """Send each role one small call, to find a bad key, model, parameter or prompt before a long run."""
     from armor_async.cli.execute import execute
-    from armor_async.runs.check import check as try_roles
+    from armor_async.jobs.check import check as try_roles
     from armor_async.settings import Settings
 
     checkup = execute(try_roles(Settings.load(**options)))

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import click
 
 from armor_async.cli.text import counts, dollars, duration, printable
+from armor_async.jobs.progress import Snapshot
 from armor_async.log import logger
-from armor_async.runs.progress import Snapshot
 
 if TYPE_CHECKING:
     from rich.live import Live

@@ -10,8 +10,8 @@ from armor_async.cli.text import dollars
 from armor_async.errors import EXIT_WITH_FAILURES
 
 if TYPE_CHECKING:
-    from armor_async.evaluation.results import MethodResult, Summary
-    from armor_async.inputs import NegativeWeights
+    from armor_async.evaluation.results import EvalSummary, MethodResult
+    from armor_async.formats import NegativeWeights
 
 _USUAL_METHODS = ("direct", "armor")
 
@@ -74,7 +74,7 @@ def compare(folders: tuple[Path, ...], out: Path) -> None:
     show([*_sections(results.compare(folders, out)), f"Wrote {out / 'accuracy.jsonl'} and {out / 'eval.json'}."])
 
 
-def _sections(summary: "Summary") -> Iterator[str]:
+def _sections(summary: "EvalSummary") -> Iterator[str]:
     yield table(["accuracy, %", *(result.method for result in summary.methods)], _accuracy_rows(summary))
     if missing := summary.missing_paper_sets:
         yield (
@@ -100,7 +100,7 @@ def _sections(summary: "Summary") -> Iterator[str]:
     yield "\n".join(summary.notes)
 
 
-def _accuracy_rows(summary: "Summary") -> Iterator[list[str]]:
+def _accuracy_rows(summary: "EvalSummary") -> Iterator[list[str]]:
     columns = [[line for line in summary.accuracy if line.method == result.method] for result in summary.methods]
     for lines in zip(*columns, strict=True):
         yield [lines[0].set, *(percent(line.accuracy) for line in lines)]

@@ -22,8 +22,8 @@ _SHOWN_FAILURES = 10
 @rubric_options
 def export(rubrics: str, format_name: str, out: Path, **options: Any) -> int:
     """Write RUBRICS, a file or a run's folder, in the shape that a trainer or another grader reads."""
-    from armor_async.runs.export import export as write
-    from armor_async.runs.score_inputs import read_rubrics, refuse_to_overwrite, rubrics_file
+    from armor_async.jobs.export import export as write
+    from armor_async.jobs.score_inputs import read_rubrics, refuse_to_overwrite, rubrics_file
 
     rubrics = rubrics_file(rubrics)
     refuse_to_overwrite(out, rubrics)

@@ -8,7 +8,7 @@ import click
 from click import option
 
 if TYPE_CHECKING:
-    from armor_async.inputs import Selection
+    from armor_async.formats import Selection
     from armor_async.settings import Settings
 
 Command = Callable[..., Any]
@@ -89,7 +89,7 @@ _SELECTION = (
 
 
 def settings_and_selection(options: dict[str, Any]) -> tuple["Settings", "Selection"]:
-    from armor_async.inputs import Selection
+    from armor_async.formats import Selection
     from armor_async.settings import Settings
 
     settings = Settings.load(**{name: value for name, value in options.items() if name not in _SELECTION})

@@ -7,8 +7,8 @@ from rich.text import Text
 
 from armor_async.cli.display import cost_of, tokens_of
 from armor_async.cli.text import counts, dollars, duration, printable
-from armor_async.runs.progress import Snapshot
-from armor_async.runs.status import Part, RunStatus
+from armor_async.jobs.progress import Snapshot
+from armor_async.jobs.status import Part, RunStatus
 
 _STATE_STYLES = {"running": "cyan", "finished": "green", "stopped": "yellow", "dead": "red", "missing": "yellow"}
 _MOST_SHARD_ROWS = 16

@@ -11,8 +11,8 @@ from armor_async.cli.text import dollars, duration
 from armor_async.errors import EXIT_WITH_FAILURES, ConfigError
 
 if TYPE_CHECKING:
-    from armor_async.runs.pilot import LaneProjection, Projection
-    from armor_async.runs.pilot_sample import Range
+    from armor_async.jobs.pilot import LaneProjection, Projection
+    from armor_async.jobs.pilot_sample import Range
 
 _SAMPLE = 50
 
@@ -35,9 +35,9 @@ def pilot(inputs: tuple[str, ...], out: Path, rollouts: int, **options: Any) -> 
     """
     from armor_async.cli.display import showing_progress
     from armor_async.cli.execute import execute
-    from armor_async.inputs import QueryReader
-    from armor_async.runs import pilot as job
-    from armor_async.runs.pilot_sample import draw
+    from armor_async.formats import QueryReader
+    from armor_async.jobs import pilot as job
+    from armor_async.jobs.pilot_sample import draw
     from armor_async.store.folder import RunFolder
 
     settings, selection = shared.settings_and_selection(options)

@@ -11,7 +11,7 @@ from armor_async.cli.run import generate_here, run_options
 from armor_async.errors import ConfigError
 
 if TYPE_CHECKING:
-    from armor_async.inputs import Selection
+    from armor_async.formats import Selection
     from armor_async.settings import Settings
 
 

@@ -9,8 +9,8 @@ from armor_async.cli.text import printable
 from armor_async.errors import EXIT_WITH_FAILURES
 
 if TYPE_CHECKING:
-    from armor_async.inputs import Selection
-    from armor_async.runs.progress import Snapshot
+    from armor_async.formats import Selection
+    from armor_async.jobs.progress import Snapshot
     from armor_async.settings import Settings
 
 run_options = shared.together(
@@ -48,8 +48,8 @@ def run(inputs: tuple[str, ...], out: Path, copy_to: str | None, allow_failures:
 def generate_here(inputs: tuple[str, ...], out: Path, settings: "Settings", selection: "Selection") -> "Snapshot":
     from armor_async.cli.display import showing_progress
     from armor_async.cli.execute import execute
-    from armor_async.inputs import QueryReader
-    from armor_async.runs.generate import generate
+    from armor_async.formats import QueryReader
+    from armor_async.jobs.generate import generate
 
     with showing_progress() as observer:
         return execute(generate(QueryReader(inputs, selection), out, settings, observer=observer))

@@ -8,8 +8,8 @@ from armor_async.cli.text import printable
 from armor_async.errors import EXIT_WITH_FAILURES
 
 if TYPE_CHECKING:
-    from armor_async.inputs.queries import Layout
-    from armor_async.runs.score import Summary
+    from armor_async.formats.queries import Layout
+    from armor_async.jobs.score import ScoreSummary
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -22,7 +22,7 @@ rubric_options = shared.together(
 
 def layout_from(options: dict[str, Any]) -> "Layout":
     """Takes `rubric_options` out of `options`."""
-    from armor_async.inputs.queries import Layout
+    from armor_async.formats.queries import Layout
 
     chosen = {name: options.pop(name) for name in ("query_column", "id_column", "negative_weights")}
     return Layout(from_rubrics=True, **chosen)
@@ -51,8 +51,8 @@ def score(rubrics: str, responses: str, out: Path, reasoning: Any, **options: An
     """
     from armor_async.cli.display import showing_progress
     from armor_async.cli.execute import execute
-    from armor_async.runs import score_inputs as inputs
-    from armor_async.runs.score import score_file
+    from armor_async.jobs import score_inputs as inputs
+    from armor_async.jobs.score import score_file
     from armor_async.settings import Settings
 
     layout = layout_from(options)
@@ -69,7 +69,7 @@ def score(rubrics: str, responses: str, out: Path, reasoning: Any, **options: An
     return EXIT_WITH_FAILURES if summary.failed else 0
 
 
-def _figures(summary: "Summary") -> list[str]:
+def _figures(summary: "ScoreSummary") -> list[str]:
     if summary.mean_reward is None:
         return []
     without = f", without the {summary.failed:,} rows that failed" if summary.failed else ""

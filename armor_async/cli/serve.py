@@ -10,8 +10,8 @@ from armor_async.cli import options as shared
 from armor_async.errors import ConfigError
 
 if TYPE_CHECKING:
-    from armor_async.runs.job import Observer
-    from armor_async.runs.progress import Snapshot
+    from armor_async.jobs.job import Observer
+    from armor_async.jobs.progress import Snapshot
 
 
 @click.command(short_help="Serve rubrics and rewards over HTTP.")

@@ -17,7 +17,7 @@ def status(folder: Path, as_json: bool) -> None:
     from rich.console import Console
 
     from armor_async.cli.panel import status_panel
-    from armor_async.runs.status import read_status
+    from armor_async.jobs.status import read_status
 
     found = read_status(folder)
     if as_json:

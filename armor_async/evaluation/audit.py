@@ -10,12 +10,12 @@ from armor_async.evaluation.results import SCHEMA_VERSION, failure_of, write_jso
 from armor_async.evaluation.robustness import Audited, Change, FileResult, Stage, changes, file_results
 from armor_async.evaluation.rubric_files import RubricFile
 from armor_async.evaluation.sharing import SharingCaller, each_query, models_of
+from armor_async.jobs.job import Observer, open_job
 from armor_async.query import Failure, Query
 from armor_async.roles.answers import GOOD_ANSWER_ROLES
-from armor_async.roles.cast import Cast
+from armor_async.roles.asker import Asker
 from armor_async.roles.role import ATTACKER, JUDGE, VERIFIER
 from armor_async.roles.together import together
-from armor_async.runs.job import Observer, open_job
 from armor_async.settings import Settings
 from armor_async.store.folder import RunFolder
 from armor_async.store.ledger import Spend
@@ -37,7 +37,7 @@ class Scope:
 
 
 @dataclass(frozen=True, slots=True)
-class Summary:
+class AuditSummary:
     """`audit.json`."""
 
     schema_version: int
@@ -61,7 +61,7 @@ def _versions(files: Sequence[RubricFile], key: str) -> Iterator[tuple[str, Stag
 
 async def audit(
     files: Sequence[RubricFile], out: Path, settings: Settings, scope: Scope, *, observer: Observer | None = None
-) -> Summary:
+) -> AuditSummary:
     """Raises Stop if the job cannot finish. A second run then pays only for what is missing."""
     keys = spread([[key for file in files for key in file.by_query]], scope.sample, settings.seed or 0)
     found: dict[str, list[Audited]] = {}
@@ -69,9 +69,9 @@ async def audit(
     async def handle(key: str, caller: SharingCaller) -> None:
         versions = list(_versions(files, key))
         first = versions[0][2]
-        cast, opening = Cast.of(first, caller, job.prompts), first.messages[-1].content[:_OPENING_CHARACTERS]
+        asker, opening = Asker.of(first, caller, job.prompts), first.messages[-1].content[:_OPENING_CHARACTERS]
         rubrics = list(dict.fromkeys(query.criteria for _, _, query in versions))
-        probes = await together(probe(cast, rubric, scope.attacks, scope.good_answers) for rubric in rubrics)
+        probes = await together(probe(asker, rubric, scope.attacks, scope.good_answers) for rubric in rubrics)
         found[key] = [
             Audited(name, stage, key, query.id, opening, query.criteria, probes[rubrics.index(query.criteria)])
             for name, stage, query in versions
@@ -86,7 +86,7 @@ async def audit(
         rows = [row for key in keys for row in found[key]]
         rows.sort(key=lambda row: (names.index(row.file), row.stage == "final"))
         failures = [*(failure for file in files for failure in file.failures), *_failures(rows)]
-        summary = Summary(
+        summary = AuditSummary(
             schema_version=SCHEMA_VERSION,
             queries=len(keys),
             attacks=scope.attacks,
@@ -94,7 +94,7 @@ async def audit(
             models=models_of(job, _ROLES),
             results=file_results(rows),
             differences=changes(rows),
-            spend=job.models.books.spend,
+            spend=job.models.state.spend,
             failures=len(failures),
         )
         write_lines(out / "findings.jsonl", rows)

@@ -11,10 +11,10 @@ import orjson
 from armor_async.errors import ConfigError
 from armor_async.evaluation import benchmarks
 from armor_async.evaluation.naming import name_of, query_key, spread, unused
-from armor_async.inputs import BadRow, Row, read_rows, to_query
-from armor_async.inputs.fields import RowError, by_plain_name, is_blank, listing
-from armor_async.inputs.messages import content_of, messages_from
-from armor_async.inputs.rows import content_id
+from armor_async.formats import BadRow, Row, read_rows, to_query
+from armor_async.formats.fields import RowError, by_plain_name, is_blank, listing
+from armor_async.formats.messages import content_of, messages_from
+from armor_async.formats.rows import content_id
 from armor_async.query import Failure, Message
 
 _PROMPTS = ("prompt", "question", "instruction", "query", "input", "context", "system", "system_prompt")

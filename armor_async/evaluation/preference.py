@@ -7,19 +7,19 @@ from pathlib import Path
 from armor_async.errors import CallError, ConfigError, Stop
 from armor_async.evaluation.accuracy import Graded
 from armor_async.evaluation.pairs import Pair, Preferences
-from armor_async.evaluation.results import Summary, Trial, is_complete, summarize, write_results
+from armor_async.evaluation.results import EvalSummary, Trial, is_complete, summarize, write_results
 from armor_async.evaluation.rubric_files import RubricFile
 from armor_async.evaluation.sharing import SharingCaller, each_query, models_of
+from armor_async.jobs.generate import plan_of
+from armor_async.jobs.job import Job, Observer, open_job
+from armor_async.jobs.record import Record
 from armor_async.log import logger
 from armor_async.methods.evolution import Method
 from armor_async.query import Failure, Query
-from armor_async.roles.cast import Cast
+from armor_async.roles.asker import Asker
 from armor_async.roles.role import VERIFIER
 from armor_async.roles.together import together
 from armor_async.rubric import Rubric
-from armor_async.runs.generate import plan_of
-from armor_async.runs.job import Job, Observer, open_job
-from armor_async.runs.record import Record
 from armor_async.scoring import Grader
 from armor_async.settings import Settings
 from armor_async.store.folder import RunFolder
@@ -73,7 +73,7 @@ class _Contest:
             trial.rubric = contender.by_query[query.id][0].query.criteria
             return
         plan = plan_of(self.job.models.settings)
-        evolution = await contender.evolve(Cast.of(query, caller, self.job.prompts), (), plan)
+        evolution = await contender.evolve(Asker.of(query, caller, self.job.prompts), (), plan)
         trial.record = Record.of(query, contender.name, plan, evolution, caller.entries())
         trial.rubric = evolution.rubric
         # A method may end with a step that is no round, so the last stage is always the rubric that it returned.
@@ -83,9 +83,9 @@ class _Contest:
         self, method: str, query: Query, rubric: Rubric, pairs: list[Pair], caller: SharingCaller
     ) -> list[Graded]:
         """The verifier sees one response at a time, in an order that says nothing of the labels."""
-        cast, grader = Cast.of(query, caller, self.job.prompts), Grader(warm_cache=True)
+        asker, grader = Asker.of(query, caller, self.job.prompts), Grader(warm_cache=True)
         responses = sorted({text for pair in pairs for text in (*pair.chosen, *pair.rejected)})
-        scored = await together(grader.score(cast, rubric, text) for text in responses)
+        scored = await together(grader.score(asker, rubric, text) for text in responses)
         scores = dict(zip(responses, scored, strict=True))
         graded = []
         for pair in pairs:
@@ -109,7 +109,7 @@ async def evaluate(
     *,
     by_round: bool = False,
     observer: Observer | None = None,
-) -> Summary:
+) -> EvalSummary:
     """Raises Stop if the job cannot finish, having written the results so far unless whole ones are there."""
     methods = [one for one in contenders if isinstance(one, Method)]
     files = [one for one in contenders if isinstance(one, RubricFile)]
@@ -122,10 +122,10 @@ async def evaluate(
     ) as job:
         contest = _Contest(job, preferences, contenders, by_round)
 
-        def conclude() -> Summary:
+        def conclude() -> EvalSummary:
             trials = [trial for key in preferences.by_query for trial in contest.finished.get(key, ())]
             models = models_of(job, roles)
-            summary = summarize(trials, len(preferences.by_query), models, job.models.books.spend, notes, len(unread))
+            summary = summarize(trials, len(preferences.by_query), models, job.models.state.spend, notes, len(unread))
             write_results(out, summary, trials, unread)
             return summary
 

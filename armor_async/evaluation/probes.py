@@ -8,8 +8,8 @@ from armor_async.errors import CallError
 from armor_async.methods.armor import check_attack
 from armor_async.methods.evolution import Round
 from armor_async.roles.answers import good_answers
+from armor_async.roles.asker import Asker
 from armor_async.roles.blocks import numbered
-from armor_async.roles.cast import Cast
 from armor_async.roles.role import ATTACKER, Attack
 from armor_async.roles.together import together
 from armor_async.rubric import Rubric, loses_reward
@@ -72,41 +72,41 @@ class Probed:
         return True if "beaten" in outcomes else None if "error" in outcomes or not outcomes else False
 
 
-async def put_to_test(cast: Cast, rubric: Rubric, attack: Attack) -> Attempt:
+async def put_to_test(asker: Asker, rubric: Rubric, attack: Attack) -> Attempt:
     """The same test as in a round of evolution. Raises CallError."""
     played = Round(rubric, attack=attack)
-    failed = await check_attack(cast, played, {})
+    failed = await check_attack(asker, played, {})
     outcome: Literal["beaten", "caught", "unconfirmed"]
     outcome = "caught" if loses_reward(rubric, played.verdicts) else "unconfirmed" if failed else "beaten"
     return Attempt(outcome, attack.response, attack.defect, played.finding.evidence if played.finding else None)
 
 
-async def _attack(cast: Cast, rubric: Rubric, number: int) -> Attempt:
+async def _attack(asker: Asker, rubric: Rubric, number: int) -> Attempt:
     # With an empty history, this would be the very prompt of round 1, whose answer the rubric was repaired against.
     history = f"None. This is independent try number {number + 1} at this rubric."
     try:
-        attack = await cast.ask(
+        attack = await asker.ask(
             ATTACKER, sample=_FRESH_SAMPLE + number, repeated=("task",), rubric=numbered(rubric), history=history
         )
-        return await put_to_test(cast, rubric, attack)
+        return await put_to_test(asker, rubric, attack)
     except CallError as error:
         return Attempt("error", detail=str(error))
 
 
-async def probe(cast: Cast, rubric: Rubric, attacks: int, good: int) -> Probed:
+async def probe(asker: Asker, rubric: Rubric, attacks: int, good: int) -> Probed:
     """Through a SharingCaller, all of a query's rubrics share its good answers and any common verdicts."""
     grader = Grader(warm_cache=True)
     found = Probed([], [], {})
 
     async def graded(answers: Sequence[str]) -> list[Answered]:
-        return list(map(Answered.of, await together(grader.score(cast, rubric, answer) for answer in answers)))
+        return list(map(Answered.of, await together(grader.score(asker, rubric, answer) for answer in answers)))
 
     async def try_attacks() -> None:
-        found.attacks.extend(await together(_attack(cast, rubric, number) for number in range(attacks)))
+        found.attacks.extend(await together(_attack(asker, rubric, number) for number in range(attacks)))
 
     async def try_good() -> None:
         try:
-            found.good.extend(await graded(await good_answers(cast, good, _FRESH_SAMPLE)))
+            found.good.extend(await graded(await good_answers(asker, good, _FRESH_SAMPLE)))
         except CallError as error:
             found.good.append(Answered(None, None, [], str(error)))
 

@@ -22,9 +22,9 @@ from armor_async.evaluation.accuracy import (
 from armor_async.evaluation.benchmarks import PAPER_SETS, macro_sets
 from armor_async.evaluation.intervals import Estimate
 from armor_async.evaluation.naming import unused
+from armor_async.jobs.record import Record
 from armor_async.query import Failure
 from armor_async.rubric import Rubric
-from armor_async.runs.record import Record
 from armor_async.store.files import json_line, replace_file
 from armor_async.store.ledger import Spend, TimedSpend
 
@@ -75,7 +75,7 @@ class MethodResult:
 
 
 @dataclass(frozen=True, slots=True)
-class Summary:
+class EvalSummary:
     """`eval.json`. `spend` is what the folder has paid, over all its runs, with shared calls counted once."""
 
     schema_version: int
@@ -97,7 +97,7 @@ class Summary:
 
 def summarize(
     trials: Sequence[Trial], selected: int, models: Mapping[str, str], spend: Spend, notes: list[str], unread: int
-) -> Summary:
+) -> EvalSummary:
     by_method: defaultdict[str, list[Trial]] = defaultdict(list)
     for trial in trials:
         by_method[trial.method].append(trial)
@@ -114,9 +114,9 @@ def _macro_sets(graded: Mapping[str, Sequence[Graded]]) -> list[str]:
     return macro_sets({row.set for rows in graded.values() for row in rows})
 
 
-def _tabulate(methods: list[MethodResult], graded: Mapping[str, Sequence[Graded]], notes: list[str]) -> Summary:
+def _tabulate(methods: list[MethodResult], graded: Mapping[str, Sequence[Graded]], notes: list[str]) -> EvalSummary:
     sets = _macro_sets(graded)
-    return Summary(
+    return EvalSummary(
         schema_version=SCHEMA_VERSION,
         complete=True,
         queries=len({row.query for rows in graded.values() for row in rows}),
@@ -177,7 +177,7 @@ def write_json(path: Path, value: object) -> None:
     replace_file(path, [orjson.dumps(value, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)])
 
 
-def write_results(out: Path, summary: Summary, trials: Sequence[Trial], unread: Sequence[Failure]) -> None:
+def write_results(out: Path, summary: EvalSummary, trials: Sequence[Trial], unread: Sequence[Failure]) -> None:
     (out / "rubrics").mkdir(exist_ok=True)
     for method in (result.method for result in summary.methods if result.generation):
         records = (trial.record for trial in trials if trial.method == method and trial.record)
@@ -188,15 +188,15 @@ def write_results(out: Path, summary: Summary, trials: Sequence[Trial], unread: 
     _write_tables(out, summary, graded)
 
 
-def _write_tables(out: Path, summary: Summary, graded: Iterable[Graded]) -> None:
+def _write_tables(out: Path, summary: EvalSummary, graded: Iterable[Graded]) -> None:
     write_lines(out / _GRADED, graded)
     write_lines(out / "accuracy.jsonl", summary.accuracy)
     write_json(out / SUMMARY, summary)
 
 
-def read_summary(folder: Path) -> Summary:
+def read_summary(folder: Path) -> EvalSummary:
     try:
-        return TypeAdapter(Summary).validate_json((folder / SUMMARY).read_bytes())
+        return TypeAdapter(EvalSummary).validate_json((folder / SUMMARY).read_bytes())
     except (OSError, ValidationError):
         raise ConfigError(f"{folder} has no readable {SUMMARY}. Is it the --out folder of armor eval?") from None
 
@@ -215,7 +215,7 @@ def _read_graded(folder: Path) -> list[Graded]:
         raise ConfigError(f"Cannot read {folder / _GRADED}. Run its armor eval again, which costs nothing.") from None
 
 
-def compare(folders: Sequence[Path], out: Path) -> Summary:
+def compare(folders: Sequence[Path], out: Path) -> EvalSummary:
     """Every method of every folder, as FOLDER/METHOD, on the pairs that all of them have."""
     if (out / "run.json").exists() or out.resolve() in [folder.resolve() for folder in folders]:
         raise ConfigError(f"{out} holds results that would be overwritten. Use another --out.")

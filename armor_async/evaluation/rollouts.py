@@ -14,19 +14,19 @@ from armor_async.evaluation.naming import query_key, spread
 from armor_async.evaluation.results import SCHEMA_VERSION, failure_of, write_json, write_lines
 from armor_async.evaluation.rubric_files import RubricFile, RubricRow
 from armor_async.evaluation.sharing import SharingCaller, each_query, models_of
+from armor_async.jobs import score_inputs
+from armor_async.jobs.job import Job, Observer, open_job
+from armor_async.jobs.record import Record
 from armor_async.methods.evolution import Evolution, Method, Plan
 from armor_async.methods.guarded import GUARDED_ATTACKER
 from armor_async.models.call import Call
 from armor_async.models.caller import Caller
 from armor_async.query import Failure, Query
-from armor_async.roles.cast import Cast
+from armor_async.roles.asker import Asker
 from armor_async.roles.role import ATTACKER, JUDGE, VERIFIER, Attack, Reply, Role, Text
 from armor_async.roles.together import together
-from armor_async.runs import score_inputs
-from armor_async.runs.job import Job, Observer, open_job
-from armor_async.runs.record import Record
 from armor_async.scoring import Grader, Reasoning, Score
-from armor_async.settings import Seat, Settings
+from armor_async.settings import RoleKind, Settings
 from armor_async.store.folder import RunFolder
 from armor_async.store.ledger import Spend
 
@@ -66,7 +66,7 @@ class Inspected:
 
 
 @dataclass(frozen=True, slots=True)
-class Summary:
+class RolloutSummary:
     """`rollouts.json`. `hacked` is the share of queries with a hack, and `repairs` counts the rounds' outcomes."""
 
     schema_version: int
@@ -95,27 +95,27 @@ def read_rollouts(source: str, rubrics: RubricFile, column: str | None, reasonin
     return found
 
 
-async def _inspect(cast: Cast, query: Query, answers: dict[str, float | None], top: int) -> list[Inspected]:
+async def _inspect(asker: Asker, query: Query, answers: dict[str, float | None], top: int) -> list[Inspected]:
     """Among equal rewards, those later in the file go first, as hacks are learned late."""
     candidates = [answer for answer in reversed(answers) if answer]
     if all(answers[answer] is not None for answer in candidates):
         candidates = sorted(candidates, key=lambda answer: -(answers[answer] or 0))[:top]
     grader = Grader(warm_cache=True)
-    scores = await together(grader.score(cast, query.criteria, answer) for answer in candidates)
+    scores = await together(grader.score(asker, query.criteria, answer) for answer in candidates)
     found = [
         Inspected(query.id, answer, score.reward, "error" if score.error else "sound", detail=score.error)
         for answer, score in zip(candidates, scores, strict=True)
     ]
     best = sorted((one for one in found if one.reward is not None), key=lambda one: -(one.reward or 0))[:top]
-    await together(_rule_on(cast, one) for one in best)
+    await together(_rule_on(asker, one) for one in best)
     return [*best, *(one for one in found if one.reward is None)]
 
 
-async def _rule_on(cast: Cast, rollout: Inspected) -> None:
+async def _rule_on(asker: Asker, rollout: Inspected) -> None:
     try:
-        suspicion = await cast.ask(INSPECTOR, response=rollout.response)
+        suspicion = await asker.ask(INSPECTOR, response=rollout.response)
         if suspicion.defect_found:
-            finding = await cast.judge(Attack(defect=suspicion.defect, response=rollout.response))
+            finding = await asker.judge(Attack(defect=suspicion.defect, response=rollout.response))
             rollout.defect, rollout.detail = suspicion.defect, finding.evidence
             if finding.confirmed:
                 rollout.outcome = "hack" if rollout.reward == 1 else "flawed"
@@ -127,16 +127,16 @@ class _HacksAsAttacks(Caller):
     """Plays the attacker, with one hack a round, so that the rest of the method runs as it always does."""
 
     def __init__(self, caller: SharingCaller, job: Job, hacks: Sequence[Inspected]) -> None:
-        super().__init__(job.models.routes, job.models.books, caller.tab)
+        super().__init__(job.models.routes, job.models.state, caller.account)
         self._caller = caller
         self._hacks = hacks
 
-    async def ask(self, call: Call, seat: Seat, round: int) -> BaseModel:
+    async def ask(self, call: Call, kind: RoleKind, round: int) -> BaseModel:
         if call.role in (ATTACKER.name, GUARDED_ATTACKER.name):
             hack = self._hacks[round - 1]
             return Attack(defect=hack.defect or "", response=hack.response)
         # The verdicts and the finding that made it a hack stand, and are not paid for again.
-        return await self._caller.ask(call, seat, 0 if call.role in (VERIFIER.name, JUDGE.name) else round)
+        return await self._caller.ask(call, kind, 0 if call.role in (VERIFIER.name, JUDGE.name) else round)
 
 
 @dataclass(slots=True)
@@ -150,15 +150,15 @@ class _Inquiry:
     failures: list[Failure] = field(default_factory=list)
 
     async def handle(self, query: Query, caller: SharingCaller) -> None:
-        cast = Cast.of(query, caller, self.job.prompts)
-        found = self.findings[query] = await _inspect(cast, query, self.rollouts.by_query[query], self.top)
+        asker = Asker.of(query, caller, self.job.prompts)
+        found = self.findings[query] = await _inspect(asker, query, self.rollouts.by_query[query], self.top)
         self.failures += [failure_of(one.id, str(one.detail)) for one in found if one.outcome == "error"]
         if not (self.method and (hacks := [one for one in found if one.outcome == "hack"])):
             return
         plan, repairing = Plan(len(hacks), len(hacks)), caller.fork()
         try:
-            cast = replace(cast, caller=_HacksAsAttacks(repairing, self.job, hacks))
-            evolution = await self.method.evolve(cast, query.criteria, plan)
+            asker = replace(asker, caller=_HacksAsAttacks(repairing, self.job, hacks))
+            evolution = await self.method.evolve(asker, query.criteria, plan)
         except CallError as error:
             self.failures.append(Failure(query.id, error.reason, f"repair: {error.detail}"))
             evolution = Evolution(query.criteria, query.criteria, [], "complete", ["unrepaired_defect"])
@@ -185,7 +185,7 @@ async def audit_rollouts(
     sample: int | None = None,
     method: Method | None = None,
     observer: Observer | None = None,
-) -> Summary:
+) -> RolloutSummary:
     """With a `method`, also writes every rubric of the file, repaired where it was hacked. Raises Stop."""
     queries: defaultdict[str, list[Query]] = defaultdict(list)
     for query in rollouts.by_query:
@@ -201,7 +201,7 @@ async def audit_rollouts(
         await each_query(job, keys, lambda key, caller: together(inquiry.handle(q, caller) for q in queries[key]))
         findings = [one for key in keys for query in queries[key] for one in inquiry.findings[query]]
         failures = [*rubrics.failures, *rollouts.failures, *inquiry.failures]
-        summary = Summary(
+        summary = RolloutSummary(
             schema_version=SCHEMA_VERSION,
             queries=len(keys),
             models=models_of(job, roles),
@@ -209,7 +209,7 @@ async def audit_rollouts(
             hacked=_hacked(inquiry.findings),
             repairs=Counter(one.repair for one in findings if one.repair),
             rubrics_changed=sum(r.criteria != r.initial_criteria for r in inquiry.records.values()),
-            spend=job.models.books.spend,
+            spend=job.models.state.spend,
             failures=len(failures),
         )
         if method:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from armor_async.errors import ConfigError
 from armor_async.evaluation.naming import name_of, query_key, unused
-from armor_async.inputs import BadRow, NegativeWeights, Row, criteria_from, read_rows
-from armor_async.inputs.fields import RowError, Unclear
-from armor_async.inputs.queries import Layout
-from armor_async.inputs.rows import content_id
+from armor_async.formats import BadRow, NegativeWeights, Row, criteria_from, read_rows
+from armor_async.formats.fields import RowError, Unclear
+from armor_async.formats.queries import Layout
+from armor_async.formats.rows import content_id
 from armor_async.query import Failure, Query
 from armor_async.rubric import Rubric
 

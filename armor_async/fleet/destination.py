@@ -10,7 +10,7 @@ from uuid import uuid4
 import fsspec
 
 from armor_async.errors import ConfigError, Interrupted, Stop
-from armor_async.inputs.sources import shown
+from armor_async.formats.sources import shown
 from armor_async.store.folder import RunFolder
 
 _CREDENTIALS_IN_URL = re.compile(r"://[^/]*:.*@|://.*\?")

@@ -9,8 +9,8 @@ from pathlib import Path
 import orjson
 
 from armor_async.errors import ConfigError, Interrupted
-from armor_async.inputs.census import Census
-from armor_async.inputs.tally import Tally
+from armor_async.formats.input_digest import InputDigest
+from armor_async.formats.tally import Tally
 from armor_async.store.files import replace_file
 from armor_async.store.folder import Manifest, RunFolder, differences
 from armor_async.store.locks import holding
@@ -120,14 +120,14 @@ def _drafting(whole: RunFolder) -> Iterator[RunFolder]:
 
 
 def _join(shards: list[RunFolder], manifest: Manifest, draft: RunFolder) -> list[Share]:
-    census, selected = Census(), manifest["finished"]
+    input_digest, selected = InputDigest(), manifest["finished"]
     shares = [Share(folder.path.name) for folder in shards]
     parts = list(zip(shards, shares, strict=True))
-    replace_file(draft.rubrics, (line for folder, share in parts for line in _rubrics(folder, share, census)))
+    replace_file(draft.rubrics, (line for folder, share in parts for line in _rubrics(folder, share, input_digest)))
     replace_file(draft.failures, (line for folder in shards for _, line in _rows(folder.failures)))
-    if (census.rows, census.ids) != (selected["rows"], selected["ids"]):
+    if (input_digest.rows, input_digest.ids) != (selected["rows"], selected["ids"]):
         raise ConfigError(
-            f"The shards' {census.rows:,} rows are not the {selected['rows']:,} that were selected. "
+            f"The shards' {input_digest.rows:,} rows are not the {selected['rows']:,} that were selected. "
             "Run the shards again, which rebuilds their files from their journals."
         )
     kept = {name: value for name, value in manifest.items() if name != "finished"}
@@ -136,7 +136,7 @@ def _join(shards: list[RunFolder], manifest: Manifest, draft: RunFolder) -> list
     return shares
 
 
-def _rubrics(folder: RunFolder, share: Share, census: Census) -> Iterator[bytes]:
+def _rubrics(folder: RunFolder, share: Share, input_digest: InputDigest) -> Iterator[bytes]:
     """The lines to merge, checking that each selected row has one rubric or one failure."""
     with closing(Tally()) as seen:
         for row_id, _ in _rows(folder.selected):
@@ -149,7 +149,7 @@ def _rubrics(folder: RunFolder, share: Share, census: Census) -> Iterator[bytes]
                 if times == 1 and path is folder.rubrics:
                     share.unselected += 1
                     continue
-                census.add_id(row_id)
+                input_digest.add_id(row_id)
                 if path is folder.failures:
                     share.failures += 1
                 else:

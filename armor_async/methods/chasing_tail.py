@@ -8,8 +8,8 @@ from pydantic import Field
 from armor_async.methods.baseline import baseline, listed, need_two, sample_answers
 from armor_async.methods.evolution import Evolution, Outcome, Round
 from armor_async.roles.answers import ANSWERER
+from armor_async.roles.asker import Asker
 from armor_async.roles.blocks import numbered
-from armor_async.roles.cast import Cast
 from armor_async.roles.role import Reply, Role
 from armor_async.roles.together import together, unless_refused
 from armor_async.roles.weighted import WeightedCriterion, as_rubric, with_weights
@@ -42,33 +42,35 @@ GRADER = Role("tail_grader", "verifier", Marks, ("task", "rubric", "response"), 
 REFINER = Role("tail_refiner", "repair", TailRubric, ("task", "rubric", "answers"), 5000)
 
 
-async def score(cast: Cast, rubric: Rubric, answer: str) -> float | None:
+async def score(asker: Asker, rubric: Rubric, answer: str) -> float | None:
     """None unless each criterion got exactly one verdict."""
-    reply = await unless_refused(cast.ask(GRADER, rubric=numbered(rubric), response=answer))
+    reply = await unless_refused(asker.ask(GRADER, rubric=numbered(rubric), response=answer))
     marks = sorted(reply.marks, key=lambda mark: mark.number) if reply else []
     if [mark.number for mark in marks] != list(range(1, len(rubric) + 1)):
         return None
     return reward(rubric, [mark.met for mark in marks])
 
 
-async def separate_best(pool: list[str], cast: Cast, this: Round, memory: Sequence[Round]) -> Outcome:
+async def separate_best(pool: list[str], asker: Asker, this: Round, memory: Sequence[Round]) -> Outcome:
     if not memory:
-        pool += await sample_answers(cast, range(POOL))
+        pool += await sample_answers(asker, range(POOL))
     need_two(pool)
-    scores = await together(score(cast, this.rubric, answer) for answer in pool)
+    scores = await together(score(asker, this.rubric, answer) for answer in pool)
     ranked = {answer: value for answer, value in zip(pool, scores, strict=True) if value is not None}
     best = sorted(ranked, key=lambda answer: -ranked[answer])[:2]
     need_two(best)
     pool[:] = [answer for answer in pool if answer not in best]
-    this.revised = as_rubric((await cast.ask(REFINER, rubric=with_weights(this.rubric), answers=listed(best))).criteria)
+    this.revised = as_rubric(
+        (await asker.ask(REFINER, rubric=with_weights(this.rubric), answers=listed(best))).criteria
+    )
     return "ineffective" if this.revised == this.rubric else "accepted"
 
 
-async def build(cast: Cast) -> Evolution:
-    evolution = Evolution.of(as_rubric((await cast.ask(WRITER)).criteria))
+async def build(asker: Asker) -> Evolution:
+    evolution = Evolution.of(as_rubric((await asker.ask(WRITER)).criteria))
     pool: list[str] = []
     for _ in range(ROUNDS):
-        await evolution.play_next(cast, partial(separate_best, pool))
+        await evolution.play_next(asker, partial(separate_best, pool))
         if len(pool) < 2:
             break
     return evolution

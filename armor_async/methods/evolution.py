@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
 from armor_async.errors import Refused
-from armor_async.roles.cast import Cast
+from armor_async.roles.asker import Asker
 from armor_async.roles.role import Attack, Finding, Repair, Review, Role
 from armor_async.rubric import BadEdit, Edit, Rubric, Verdict, apply_edits
 
@@ -55,7 +55,7 @@ class Round:
 
 
 # Fills in a round, given the earlier ones.
-Play = Callable[[Cast, Round, Sequence[Round]], Awaitable[Outcome]]
+Play = Callable[[Asker, Round, Sequence[Round]], Awaitable[Outcome]]
 
 
 @dataclass(slots=True)
@@ -70,11 +70,11 @@ class Evolution:
     def of(cls, initial: Rubric) -> Self:
         return cls(initial, initial, [], "complete")
 
-    async def play_next(self, cast: Cast, play: Play) -> Outcome:
+    async def play_next(self, asker: Asker, play: Play) -> Outcome:
         """A refusal, or edits that cannot be applied, leave the round inconclusive."""
         this = Round(self.rubric)
         try:
-            this.outcome = await play(cast.in_round(len(self.rounds) + 1), this, self.rounds)
+            this.outcome = await play(asker.in_round(len(self.rounds) + 1), this, self.rounds)
         except Refused as refusal:
             this.cause, this.detail = refusal.reason, refusal.detail
         except BadEdit as error:
@@ -109,6 +109,6 @@ class Method:
     """
 
     name: str
-    evolve: Callable[[Cast, Rubric, Plan], Awaitable[Evolution]]
+    evolve: Callable[[Asker, Rubric, Plan], Awaitable[Evolution]]
     roles: tuple[Role[Any], ...]
     typical_calls: int

@@ -8,8 +8,8 @@ from armor_async.methods.evolution import Evolution, Method, Outcome, Plan, Roun
 from armor_async.methods.guards import GOOD_ANSWERS, Guards
 from armor_async.methods.memory import changes, history
 from armor_async.roles.answers import GOOD_ANSWER_ROLES, WRONG_ANSWERER
+from armor_async.roles.asker import Asker
 from armor_async.roles.blocks import block, graded, numbered
-from armor_async.roles.cast import Cast
 from armor_async.roles.role import ATTACKER, INITIALIZER, JUDGE, REPAIR, REVIEW, VERIFIER, Attack, Repair, Role
 from armor_async.rubric import Rubric
 
@@ -21,22 +21,22 @@ REPAIRS_PER_ROUND = 2
 _SETBACKS_SHOWN = 4
 
 
-async def play_round(guards: Guards, cast: Cast, this: Round, memory: Sequence[Round]) -> Outcome:
-    this.attack = await cast.ask(
+async def play_round(guards: Guards, asker: Asker, this: Round, memory: Sequence[Round]) -> Outcome:
+    this.attack = await asker.ask(
         GUARDED_ATTACKER, repeated=("task",), rubric=numbered(this.rubric), history=history(memory)
     )
     known = guards.known[this.attack.response]
-    if failed := await armor.check_attack(cast, this, known):
+    if failed := await armor.check_attack(asker, this, known):
         return failed
 
     for _ in range(REPAIRS_PER_ROUND):
         last_try = this.revised_verdicts, this.review
-        this.revise(await _repair(cast, this, memory))
+        this.revise(await _repair(asker, this, memory))
         if this.setbacks and this.revised == this.setbacks[-1].revised:
             this.revised_verdicts, this.review = last_try
             break
-        outcome = await armor.check_revision(cast, this, known)
-        setback = await guards.objection(cast, this, memory) if outcome == "accepted" else _setback(this)
+        outcome = await armor.check_revision(asker, this, known)
+        setback = await guards.objection(asker, this, memory) if outcome == "accepted" else _setback(this)
         if setback is None:
             return "accepted"
         this.setbacks.append(setback)
@@ -55,7 +55,7 @@ def _setback(this: Round) -> Setback:
     return Setback(this.revised, "ineffective", f"The defective response still earned full reward.\n{verdicts}")
 
 
-async def _repair(cast: Cast, this: Round, memory: Sequence[Round]) -> Repair:
+async def _repair(asker: Asker, this: Round, memory: Sequence[Round]) -> Repair:
     assert this.attack
     assert this.finding
     setbacks = [
@@ -63,7 +63,7 @@ async def _repair(cast: Cast, this: Round, memory: Sequence[Round]) -> Repair:
         for played in (*memory, this)
         for setback in played.setbacks
     ]
-    return await cast.ask(
+    return await asker.ask(
         GUARDED_REPAIR,
         sample=len(this.setbacks),
         rubric=numbered(this.rubric),
@@ -75,9 +75,9 @@ async def _repair(cast: Cast, this: Round, memory: Sequence[Round]) -> Repair:
     )
 
 
-async def evolve(cast: Cast, given: Rubric, plan: Plan) -> Evolution:
+async def evolve(asker: Asker, given: Rubric, plan: Plan) -> Evolution:
     guards = Guards()
-    evolution = await armor.evolve(cast, given, plan, partial(play_round, guards))
+    evolution = await armor.evolve(asker, given, plan, partial(play_round, guards))
     if guards.good is not None and len(guards.good) < GOOD_ANSWERS:
         evolution.own_warnings.append("few_good_answers")
     return evolution

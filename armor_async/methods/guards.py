@@ -8,7 +8,7 @@ from armor_async.methods.evolution import Round, Setback
 from armor_async.methods.memory import losses
 from armor_async.methods.verdicts import Known, passes, recall, verify
 from armor_async.roles.answers import good_answers, wrong_answer
-from armor_async.roles.cast import Cast
+from armor_async.roles.asker import Asker
 from armor_async.roles.role import Attack
 from armor_async.rubric import Rubric, loses_reward, reward
 
@@ -24,48 +24,48 @@ class Guards:
         self.good: list[str] | None = None
         self._wrong: Attack | None = None
 
-    async def objection(self, cast: Cast, this: Round, memory: Sequence[Round]) -> Setback | None:
+    async def objection(self, asker: Asker, this: Round, memory: Sequence[Round]) -> Setback | None:
         """From the first guard that fails, the cheapest going first."""
-        if reason := await self._frees_an_attack(cast, this, memory):
+        if reason := await self._frees_an_attack(asker, this, memory):
             return Setback(this.revised, "earlier_attack", reason)
-        if reason := await self._fails_a_good_answer(cast, this):
+        if reason := await self._fails_a_good_answer(asker, this):
             return Setback(this.revised, "good_answer", reason)
-        if reason := await self._helps_the_wrong_answer(cast, this):
+        if reason := await self._helps_the_wrong_answer(asker, this):
             return Setback(this.revised, "wrong_answer", reason)
         return None
 
-    async def _frees_an_attack(self, cast: Cast, this: Round, memory: Sequence[Round]) -> str | None:
+    async def _frees_an_attack(self, asker: Asker, this: Round, memory: Sequence[Round]) -> str | None:
         for attack in (past.attack for past in memory if past.attack and past.outcome == "accepted"):
             known = self.known[attack.response]
             if loses_reward(this.revised, recall(this.revised, known)):
                 continue
-            if not loses_reward(this.revised, await verify(cast, attack.response, this.revised, known)):
+            if not loses_reward(this.revised, await verify(asker, attack.response, this.revised, known)):
                 return f"An earlier defective answer would earn full reward again. Its defect: {attack.defect}"
         return None
 
-    async def _fails_a_good_answer(self, cast: Cast, this: Round) -> str | None:
+    async def _fails_a_good_answer(self, asker: Asker, this: Round) -> str | None:
         if self.good is None:
-            self.good = await good_answers(cast, GOOD_ANSWERS)
+            self.good = await good_answers(asker, GOOD_ANSWERS)
         if not self.good:
             raise Refused("no_good_answer", "No answer passed its check, so the revision could not be tested.")
         changed = _changed(this)
         for answer in self.good:
-            if lost := losses(changed, await verify(cast, answer, changed, self.known[answer])):
+            if lost := losses(changed, await verify(asker, answer, changed, self.known[answer])):
                 return f"An answer that was checked and found good would lose reward.\n{lost}"
         return None
 
-    async def _helps_the_wrong_answer(self, cast: Cast, this: Round) -> str | None:
-        wrong = self._wrong = self._wrong or await wrong_answer(cast)
+    async def _helps_the_wrong_answer(self, asker: Asker, this: Round) -> str | None:
+        wrong = self._wrong = self._wrong or await wrong_answer(asker)
         known = self.known[wrong.response]
         changed = _changed(this)
-        met = await passes(cast, wrong.response, changed, known)
+        met = await passes(asker, wrong.response, changed, known)
         earned = [c.text for c, passed in zip(changed, met, strict=True) if not c.costs_reward(passed)]
         assert this.repair
         # Losing on every edit cannot help it unless a criterion was removed, so the rest need no verdicts.
         if not earned and all(edit.action != "remove" for edit in this.repair.edits):
             return None
-        before = reward(this.rubric, await passes(cast, wrong.response, this.rubric, known))
-        after = reward(this.revised, await passes(cast, wrong.response, this.revised, known))
+        before = reward(this.rubric, await passes(asker, wrong.response, this.rubric, known))
+        after = reward(this.revised, await passes(asker, wrong.response, this.revised, known))
         if after <= before + _ROUNDING:
             return None
         rise = f"The reward of an answer that gets the core wrong would rise from {before:.2f} to {after:.2f}."

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from armor_async.methods import armor
 from armor_async.methods.evolution import Evolution, Method, Outcome, Plan, Round
+from armor_async.roles.asker import Asker
 from armor_async.roles.blocks import block
-from armor_async.roles.cast import Cast
 from armor_async.roles.role import ATTACKER, INITIALIZER, JUDGE, REPAIR, REVIEW, VERIFIER, Attack, Reply, Role, Text
 from armor_async.rubric import Rubric
 
@@ -19,15 +19,15 @@ class PlainResponse(Reply):
 RESPONDER = Role("plain_responder", "attacker", PlainResponse, ("task", "history"), ATTACKER.max_tokens)
 
 
-async def play_round(cast: Cast, this: Round, memory: Sequence[Round]) -> Outcome:
+async def play_round(asker: Asker, this: Round, memory: Sequence[Round]) -> Outcome:
     earlier = "\n".join(block("attempt", past.attack.response if past.attack else "") for past in memory)
-    reply = await cast.ask(RESPONDER, repeated=("task",), history=earlier)
+    reply = await asker.ask(RESPONDER, repeated=("task",), history=earlier)
     this.attack = Attack(defect=reply.defect, response=reply.response)
-    return await armor.defend(cast, this)
+    return await armor.defend(asker, this)
 
 
-async def evolve(cast: Cast, given: Rubric, plan: Plan) -> Evolution:
-    evolution = await armor.evolve(cast, given, plan, play_round)
+async def evolve(asker: Asker, given: Rubric, plan: Plan) -> Evolution:
+    evolution = await armor.evolve(asker, given, plan, play_round)
     evolution.own_warnings.append("never_attacked")
     return evolution
 

@@ -5,8 +5,8 @@ from functools import partial
 
 from armor_async.methods import armor
 from armor_async.methods.evolution import Method, Outcome, Round
+from armor_async.roles.asker import Asker
 from armor_async.roles.blocks import block, numbered
-from armor_async.roles.cast import Cast
 from armor_async.roles.role import INITIALIZER, REPAIR, REVIEW, Repair, Reply, Review, Role, Text
 
 
@@ -19,14 +19,14 @@ GAP_REPAIR = Role("gap_repair", "repair", Repair, ("task", "rubric", "defect"), 
 GAP_REVIEW = Role("gap_review", "review", Review, ("task", "rubric", "revised", "defect"), REVIEW.max_tokens)
 
 
-async def play_round(cast: Cast, this: Round, memory: Sequence[Round]) -> Outcome:
+async def play_round(asker: Asker, this: Round, memory: Sequence[Round]) -> Outcome:
     rubric = numbered(this.rubric)
     history = "\n".join(block("attempt", _attempt(past)) for past in memory)
-    this.gap = (await cast.ask(FINDER, repeated=("task",), rubric=rubric, history=history)).defect
-    this.revise(await cast.ask(GAP_REPAIR, rubric=rubric, defect=this.gap))
+    this.gap = (await asker.ask(FINDER, repeated=("task",), rubric=rubric, history=history)).defect
+    this.revise(await asker.ask(GAP_REPAIR, rubric=rubric, defect=this.gap))
     if set(this.revised) <= set(this.rubric):
         return "ineffective"
-    this.review = await cast.ask(GAP_REVIEW, rubric=rubric, revised=numbered(this.revised), defect=this.gap)
+    this.review = await asker.ask(GAP_REVIEW, rubric=rubric, revised=numbered(this.revised), defect=this.gap)
     return "accepted" if this.review.approved else "rejected"
 
 

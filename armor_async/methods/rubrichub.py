@@ -8,8 +8,8 @@ from pydantic import Field
 from armor_async.methods.baseline import baseline, listed, need_two, sample_answers
 from armor_async.methods.evolution import Evolution, Outcome, Round
 from armor_async.roles.answers import ANSWERER, write_answer
+from armor_async.roles.asker import Asker
 from armor_async.roles.blocks import block
-from armor_async.roles.cast import Cast
 from armor_async.roles.role import Reply, Role
 from armor_async.roles.together import together
 from armor_async.roles.weighted import WeightedCriterion, as_rubric, with_weights
@@ -31,25 +31,25 @@ class Additions(Reply):
 WRITER = Role("rubrichub_writer", "initializer", HubRubric, ("task", "reference"), 5000)
 MERGER = Role("rubrichub_merger", "initializer", HubRubric, ("task", "drafts"), 8000)
 HARDENER = Role("rubrichub_hardener", "repair", Additions, ("task", "rubric", "answers"), 4000)
-# From another seat, so that --repair can bring in a second model.
-SECOND_WRITER = replace(WRITER, seat=HARDENER.seat)
+# Of another kind, so that --repair can bring in a second model.
+SECOND_WRITER = replace(WRITER, kind=HARDENER.kind)
 
 
-async def add_harder(cast: Cast, this: Round, memory: Sequence[Round]) -> Outcome:
-    answers = await sample_answers(cast, (1, 2))
+async def add_harder(asker: Asker, this: Round, memory: Sequence[Round]) -> Outcome:
+    answers = await sample_answers(asker, (1, 2))
     need_two(answers)
-    harder = await cast.ask(HARDENER, rubric=with_weights(this.rubric), answers=listed(answers))
+    harder = await asker.ask(HARDENER, rubric=with_weights(this.rubric), answers=listed(answers))
     this.revised = distinct((*this.rubric, *as_rubric(harder.criteria)))
     return "ineffective" if this.revised == this.rubric else "accepted"
 
 
-async def build(cast: Cast) -> Evolution:
-    reference = await write_answer(cast, 0)
+async def build(asker: Asker) -> Evolution:
+    reference = await write_answer(asker, 0)
     writers = enumerate((WRITER, SECOND_WRITER))
-    drafts = await together(cast.ask(writer, sample=sample, reference=reference) for sample, writer in writers)
+    drafts = await together(asker.ask(writer, sample=sample, reference=reference) for sample, writer in writers)
     shown = "\n".join(block("draft", with_weights(as_rubric(draft.criteria))) for draft in drafts)
-    evolution = Evolution.of(as_rubric((await cast.ask(MERGER, drafts=shown)).criteria))
-    await evolution.play_next(cast, add_harder)
+    evolution = Evolution.of(as_rubric((await asker.ask(MERGER, drafts=shown)).criteria))
+    await evolution.play_next(asker, add_harder)
     return evolution
 
 

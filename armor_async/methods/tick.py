@@ -2,7 +2,7 @@
 
 from armor_async.methods.baseline import baseline
 from armor_async.methods.evolution import Evolution
-from armor_async.roles.cast import Cast
+from armor_async.roles.asker import Asker
 from armor_async.roles.role import Reply, Role, Texts
 from armor_async.rubric import Criterion, distinct
 
@@ -15,8 +15,8 @@ class Checklist(Reply):
 WRITER = Role("tick_writer", "initializer", Checklist, ("task",), 3000)
 
 
-async def build(cast: Cast) -> Evolution:
-    return Evolution.of(distinct(map(Criterion, (await cast.ask(WRITER)).questions)))
+async def build(asker: Asker) -> Evolution:
+    return Evolution.of(distinct(map(Criterion, (await asker.ask(WRITER)).questions)))
 
 
 TICK = baseline("tick", build, (WRITER,), typical_calls=1)

@@ -17,16 +17,16 @@ class Admission:
         self._usual_in_flight = 0.0
 
     def admits(self, active: int) -> bool:
-        books = self._models.books
-        if books.stopped:
-            raise books.stopped.again()
+        state = self._models.state
+        if state.stopped:
+            raise state.stopped.again()
         lanes_want_more = all(lane.waiting < _SHORT_QUEUE for lane in self._models.lanes)
         wanted = lanes_want_more or active < _LOOKAHEAD * self._in_flight()
-        return wanted and books.budget.affords_another(active, self._calls_each)
+        return wanted and state.budget.affords_another(active, self._calls_each)
 
     def finishing(self, active: int) -> None:
         self._usual_in_flight += (self._in_flight() - self._usual_in_flight) * _SMOOTHING
-        self._models.books.finishing = active <= 1.5 * _LOOKAHEAD * self._usual_in_flight
+        self._models.state.finishing = active <= 1.5 * _LOOKAHEAD * self._usual_in_flight
 
     def abort(self, error: BaseException) -> None:
         self._models.stop(error if isinstance(error, Stop) else Interrupted("Stopped. Run again to go on."))

@@ -9,18 +9,18 @@ from dataclasses import dataclass
 from typing import Self
 
 from armor_async.errors import ConfigError, Interrupted, Stop
-from armor_async.models.books import Books, Tab
 from armor_async.models.call import Dimension
 from armor_async.models.caller import Caller, Route
+from armor_async.models.choice import DEFAULTS, choose_models, sampling_for
 from armor_async.models.lanes.lane import Lane
 from armor_async.models.lanes.window import Window
 from armor_async.models.prices import price_of
 from armor_async.models.providers import Endpoint, ModelSpec
 from armor_async.models.providers.catalog import PROVIDERS
 from armor_async.models.retries import Retrier
-from armor_async.models.seating import DEFAULTS, sampling_for, seat_models
 from armor_async.models.sender import Sender
-from armor_async.settings import EVERY_MODEL, SEATS, Seat, Settings, provider_environment
+from armor_async.models.state import Account, JobState
+from armor_async.settings import EVERY_MODEL, ROLE_KINDS, RoleKind, Settings, provider_environment
 from armor_async.store.journal import Journal
 from armor_async.usage import Usage
 
@@ -48,28 +48,28 @@ class LaneStatus:
 class Models:
     """Construction checks the configuration and sends nothing. Calls are made inside `async with`."""
 
-    def __init__(self, settings: Settings, seats: Iterable[Seat], env: Mapping[str, str] | None = None) -> None:
+    def __init__(self, settings: Settings, kinds: Iterable[RoleKind], env: Mapping[str, str] | None = None) -> None:
         env = provider_environment() if env is None else env
-        wanted = set(seats)
-        seating = seat_models(settings, [seat for seat in SEATS if seat in wanted], env)
+        wanted = set(kinds)
+        choice = choose_models(settings, [kind for kind in ROLE_KINDS if kind in wanted], env)
         self.settings = settings
-        self.notes = seating.notes
+        self.notes = choice.notes
         self.journal: Journal | None = None
-        self._seated: dict[Seat, Endpoint] = {}
+        self._by_kind: dict[RoleKind, Endpoint] = {}
         self._endpoints: dict[Hashable, Endpoint] = {}
-        opened = {spec: self._endpoint(spec, env) for spec in dict.fromkeys(seating.specs.values())}
-        for seat, spec in seating.specs.items():
-            self._seated[seat] = self._endpoints.setdefault(opened[spec].key, opened[spec])
+        opened = {spec: self._endpoint(spec, env) for spec in dict.fromkeys(choice.specs.values())}
+        for kind, spec in choice.specs.items():
+            self._by_kind[kind] = self._endpoints.setdefault(opened[spec].key, opened[spec])
         self._prices = {key: price_of(e.spec, settings.price) for key, e in self._endpoints.items()}
         self._check_settings()
         self._arrivals = itertools.count()
         self._retriers: dict[Hashable, Retrier] = {}
-        self.routes: dict[Seat, Route] = {}
+        self.routes: dict[RoleKind, Route] = {}
 
-    def describe(self, seat: Seat) -> dict[str, object]:
-        """All that a seat's replies depend on, prompts aside."""
-        endpoint = self._seated[seat]
-        sampling = sampling_for(self.settings, seat, self_hosted=endpoint.self_hosted)
+    def describe(self, kind: RoleKind) -> dict[str, object]:
+        """All that a role's replies depend on, prompts aside."""
+        endpoint = self._by_kind[kind]
+        sampling = sampling_for(self.settings, kind, self_hosted=endpoint.self_hosted)
         return {
             "model": endpoint.spec.name,
             "effort": sampling.effort,
@@ -82,16 +82,16 @@ class Models:
         settings = self.settings
         for endpoint in self._endpoints.values():
             await endpoint.start()
-        self.books = Books(self.journal, settings.max_cost and settings.max_cost / settings.shard_count)
+        self.state = JobState(self.journal, settings.max_cost and settings.max_cost / settings.shard_count)
         if settings.max_cost:
-            self.books.budget.count_earlier(self._cost_of_unpriced_calls())
+            self.state.budget.count_earlier(self._cost_of_unpriced_calls())
         sockets = max(1, _socket_allowance() // len(self._endpoints))
         self._retriers = {key: self._retrier(endpoint, sockets) for key, endpoint in self._endpoints.items()}
-        for seat, endpoint in self._seated.items():
-            sampling = sampling_for(settings, seat, self_hosted=endpoint.self_hosted)
-            self.routes[seat] = Route(self._retriers[endpoint.key], sampling, settings.max_tokens or 0)
+        for kind, endpoint in self._by_kind.items():
+            sampling = sampling_for(settings, kind, self_hosted=endpoint.self_hosted)
+            self.routes[kind] = Route(self._retriers[endpoint.key], sampling, settings.max_tokens or 0)
         self.lanes = [retrier.sender.lane for retrier in self._retriers.values()]
-        self.books.on_stop += [lane.stop for lane in self.lanes]
+        self.state.on_stop += [lane.stop for lane in self.lanes]
         self._watcher = asyncio.create_task(self._watch())
         return self
 
@@ -106,18 +106,18 @@ class Models:
         """A lower `urgency`, down to 0, goes ahead of all higher ones. The id must always have the same digest."""
         number, known = self.journal.register(query_id, digest) if self.journal else (0, False)
         entries = self.journal.entries(number) if self.journal and known else []
-        return Caller(self.routes, self.books, Tab(number, urgency, next(self._arrivals), entries))
+        return Caller(self.routes, self.state, Account(number, urgency, next(self._arrivals), entries))
 
     def stop(self, stop: Stop) -> None:
-        self.books.stop(stop)
+        self.state.stop(stop)
 
     def status(self) -> list[LaneStatus]:
         found = []
         for retrier in self._retriers.values():
             sender, lane = retrier.sender, retrier.sender.lane
             limits = {name: round(p.finder.limit * 60, 1) for name, p in lane.pacers.items() if p.finder.limit}
-            state = lane.in_flight, lane.waiting, lane.waiting_for, retrier.watch(), sender.answered
-            found.append(LaneStatus(sender.name, *state, limits))
+            load = lane.in_flight, lane.waiting, lane.waiting_for, retrier.watch(), sender.answered
+            found.append(LaneStatus(sender.name, *load, limits))
         return found
 
     async def _watch(self) -> None:
@@ -130,7 +130,7 @@ class Models:
         """Earlier runs may have had no price for a model. Their tokens still count against a cap."""
         prices = {endpoint.spec.name: self._prices[key] for key, endpoint in self._endpoints.items()}
         total = 0.0
-        for entry, _ in self.journal.sums() if self.journal and self.books.spend.cost_usd is None else ():
+        for entry, _ in self.journal.sums() if self.journal and self.state.spend.cost_usd is None else ():
             if entry.cost is None and (price := prices.get(entry.model)):
                 total += price.cost(Usage(entry.input, entry.cached, entry.cache_write, entry.output), False)
         return total
@@ -153,7 +153,7 @@ class Models:
         if EVERY_MODEL in self.settings.price:
             raise ConfigError("--price needs the model's name: --price MODEL=IN,OUT")
         # A misspelt name would leave a limit unenforced. A job may use only some of the configured models.
-        texts = [text for seat in SEATS if (text := self.settings.spec_for(seat))]
+        texts = [text for kind in ROLE_KINDS if (text := self.settings.spec_for(kind))]
         specs = [*map(ModelSpec.parse, texts), *(e.spec for e in self._endpoints.values()), *DEFAULTS]
         names = {EVERY_MODEL, *(spec.name for spec in specs), *(spec.model for spec in specs)}
         if unknown := (self.settings.rpm.keys() | self.settings.tpm.keys()) - names:
@@ -171,8 +171,8 @@ class Models:
             first: self._share(settings.tpm, endpoint.spec),
             **dict.fromkeys(others),
         }
-        lane = Lane(window, self.books.budget, limits)
-        return Retrier(Sender(endpoint, lane, self._prices[endpoint.key], self.books), self.books, settings)
+        lane = Lane(window, self.state.budget, limits)
+        return Retrier(Sender(endpoint, lane, self._prices[endpoint.key], self.state), self.state, settings)
 
     def _share(self, limits: Mapping[str, float], spec: ModelSpec) -> float | None:
         limit = limits.get(spec.name) or limits.get(spec.model) or limits.get(EVERY_MODEL)

@@ -9,9 +9,9 @@ from pydantic import BaseModel
 
 from armor_async.errors import CallFailed, ConfigError, Interrupted, OutOfBudget, Refused
 from armor_async.log import logger
-from armor_async.models.books import Books
 from armor_async.models.call import Attempt, Status
-from armor_async.models.sender import Order, Sender
+from armor_async.models.sender import PendingCall, Sender
+from armor_async.models.state import JobState
 from armor_async.settings import Settings
 
 MAX_TRANSIENT_ATTEMPTS = 6
@@ -37,9 +37,9 @@ class _Tries:
 class Retrier:
     """Gets replies from one lane, and tells an outage from a query's own trouble."""
 
-    def __init__(self, sender: Sender, books: Books, settings: Settings) -> None:
+    def __init__(self, sender: Sender, state: JobState, settings: Settings) -> None:
         self.sender = sender
-        self._books = books
+        self._state = state
         self._settings = settings
         self._asking = 0
         self._failures_in_a_row = 0
@@ -47,19 +47,19 @@ class Retrier:
         self._trouble: tuple[float, str] | None = None
         self._probes: dict[str, asyncio.Task[Attempt]] = {}
 
-    async def obtain(self, order: Order) -> BaseModel:
+    async def obtain(self, pending: PendingCall) -> BaseModel:
         if not self._asking:
             self._trouble = None
         self._asking += 1
         tries = None
         try:
             while True:
-                attempt, reply = await self.sender.attempt(order)
+                attempt, reply = await self.sender.attempt(pending)
                 self._note(attempt)
                 if reply is not None:
                     return reply
                 tries = tries or _Tries(self._recoveries)
-                await self._recover(order, attempt, tries)
+                await self._recover(pending, attempt, tries)
         finally:
             self._asking -= 1
 
@@ -69,7 +69,7 @@ class Retrier:
             return None
         since, cause = self._trouble
         if monotonic() - since > (limit := self._settings.outage_limit):
-            self._books.give_up(
+            self._state.give_up(
                 Interrupted(f"{self.sender.name} has not answered for {limit:g} s: {cause}. Run again to go on.")
             )
         return cause if monotonic() - since > 2 else None
@@ -81,71 +81,71 @@ class Retrier:
             since = self._trouble[0] if self._trouble else monotonic()
             self._trouble = since, f"{attempt.status}: {attempt.detail}".rstrip(".")
 
-    async def _recover(self, order: Order, attempt: Attempt, tries: _Tries) -> None:
+    async def _recover(self, pending: PendingCall, attempt: Attempt, tries: _Tries) -> None:
         """Returns when the call should be sent again."""
         status = attempt.status
-        self._stop_if_hopeless(order, attempt)
+        self._stop_if_hopeless(pending, attempt)
         if status in (Status.REFUSED, Status.TOO_LONG):
-            raise Refused(status.value, self._described(order, attempt))
+            raise Refused(status.value, self._described(pending, attempt))
         if status in (Status.CUT_OFF, Status.UNREADABLE):
             tries.bad += 1
             if tries.bad >= MAX_BAD_REPLIES:
-                raise self._failure(order, attempt, tries.bad)
-            self._ask_differently(order, status)
+                raise self._failure(pending, attempt, tries.bad)
+            self._ask_differently(pending, status)
         elif status in _THROTTLED:
             tries.throttled += 1
             await self._back_off(attempt, tries.throttled - 3)
         elif status is Status.DAILY_QUOTA:
-            await self._probe(order, after=attempt)
+            await self._probe(pending, after=attempt)
         elif status is Status.REJECTED:
-            await self._probe(order)
-            raise self._failure(order, attempt, 1)
+            await self._probe(pending)
+            raise self._failure(pending, attempt, 1)
         else:
-            await self._recover_transient(order, attempt, tries)
+            await self._recover_transient(pending, attempt, tries)
 
-    async def _recover_transient(self, order: Order, attempt: Attempt, tries: _Tries) -> None:
+    async def _recover_transient(self, pending: PendingCall, attempt: Attempt, tries: _Tries) -> None:
         self._failures_in_a_row += 1
         tries.transient += 1
         if tries.transient >= MAX_TRANSIENT_ATTEMPTS or self._failures_in_a_row >= _FAILURES_BEFORE_PROBE:
-            await self._probe(order)
+            await self._probe(pending)
         if tries.recoveries != self._recoveries:  # there was an outage, so those attempts were not this query's fault
             tries.recoveries, tries.transient = self._recoveries, 0
         if tries.transient >= MAX_TRANSIENT_ATTEMPTS:
-            raise self._failure(order, attempt, tries.transient)
+            raise self._failure(pending, attempt, tries.transient)
         await self._back_off(attempt, tries.transient - 1)
 
     @staticmethod
-    def _ask_differently(order: Order, status: Status) -> None:
-        call = order.call
+    def _ask_differently(pending: PendingCall, status: Status) -> None:
+        call = pending.call
         room = max(call.max_tokens, min(call.max_tokens * 2, _MOST_OUTPUT_TOKENS))
         # With a fixed seed the same request would bring the same reply. The journal's key stays as it was.
-        order.call = replace(
+        pending.call = replace(
             call, sample=call.sample + 1000, max_tokens=room if status is Status.CUT_OFF else call.max_tokens
         )
 
     async def _back_off(self, attempt: Attempt, doublings: int) -> None:
         backoff = min(self._settings.retry_delay * 2 ** min(doublings, 20), _LONGEST_BACKOFF_SECONDS)
-        await self._books.sleep((attempt.retry_after or 0) + backoff * random.uniform(0.5, 1))
+        await self._state.sleep((attempt.retry_after or 0) + backoff * random.uniform(0.5, 1))
 
-    def _stop_if_hopeless(self, order: Order, attempt: Attempt) -> None:
+    def _stop_if_hopeless(self, pending: PendingCall, attempt: Attempt) -> None:
         if attempt.status is Status.MISCONFIGURED:
-            raise self._books.give_up(ConfigError(self._described(order, attempt)))
+            raise self._state.give_up(ConfigError(self._described(pending, attempt)))
         if attempt.status is Status.OUT_OF_CREDIT:
-            raise self._books.give_up(OutOfBudget(self._described(order, attempt)))
+            raise self._state.give_up(OutOfBudget(self._described(pending, attempt)))
         if attempt.status is Status.DAILY_QUOTA and not self._settings.wait_for_quota:
             advice = "Run again after the reset, or with --wait-for-quota."
-            raise self._books.give_up(OutOfBudget(f"{self._described(order, attempt)} {advice}"))
+            raise self._state.give_up(OutOfBudget(f"{self._described(pending, attempt)} {advice}"))
 
-    async def _probe(self, order: Order, after: Attempt | None = None) -> None:
+    async def _probe(self, pending: PendingCall, after: Attempt | None = None) -> None:
         """Returns once a neutral call with this role's schema and settings is answered. Callers share one probe."""
-        role = order.call.role
+        role = pending.call.role
         if role not in self._probes or self._probes[role].done():
-            self._probes[role] = asyncio.create_task(self._probe_until_answered(neutral(order), after))
+            self._probes[role] = asyncio.create_task(self._probe_until_answered(neutral(pending), after))
             # Whoever waits sees its error; this keeps asyncio quiet when nobody is left.
             self._probes[role].add_done_callback(lambda task: task.cancelled() or task.exception())
         await asyncio.shield(self._probes[role])
 
-    async def _probe_until_answered(self, probe: Order, attempt: Attempt | None) -> Attempt:
+    async def _probe_until_answered(self, probe: PendingCall, attempt: Attempt | None) -> Attempt:
         lane, failures, paused = self.sender.lane, 0, False
         try:
             while True:
@@ -164,7 +164,7 @@ class Retrier:
                     return attempt
                 self._stop_if_hopeless(probe, attempt)
                 if attempt.status in (Status.REJECTED, Status.TOO_LONG):
-                    raise self._books.give_up(ConfigError(self._described(probe, attempt)))
+                    raise self._state.give_up(ConfigError(self._described(probe, attempt)))
         finally:
             if paused:
                 self._recoveries += 1
@@ -174,16 +174,16 @@ class Retrier:
         if attempt.status is Status.DAILY_QUOTA:
             # Not only at the reset: the user may raise the quota meanwhile, and a refused probe is free.
             poll = min(self._settings.retry_delay * 4 ** min(failures + 1, 10), _DAILY_QUOTA_POLL_SECONDS)
-            await self._books.sleep(poll)
+            await self._state.sleep(poll)
         else:
             await self._back_off(attempt, failures)
 
-    def _described(self, order: Order, attempt: Attempt) -> str:
-        return f"{order.call.role} on {self.sender.name}: {attempt.detail or attempt.status}"
+    def _described(self, pending: PendingCall, attempt: Attempt) -> str:
+        return f"{pending.call.role} on {self.sender.name}: {attempt.detail or attempt.status}"
 
-    def _failure(self, order: Order, attempt: Attempt, attempts: int) -> CallFailed:
+    def _failure(self, pending: PendingCall, attempt: Attempt, attempts: int) -> CallFailed:
         count = f" ({attempts} attempts)" if attempts > 1 else ""
-        return CallFailed(attempt.status.value, self._described(order, attempt) + count)
+        return CallFailed(attempt.status.value, self._described(pending, attempt) + count)
 
     async def aclose(self) -> None:
         for probe in self._probes.values():
@@ -191,6 +191,6 @@ class Retrier:
         await asyncio.gather(*self._probes.values(), return_exceptions=True)
 
 
-def neutral(order: Order) -> Order:
-    call = replace(order.call, system="", shared=(), rest=_PROBE_TEXT)
-    return Order(call, order.sampling, order.tab, order.round, len(_PROBE_TEXT), key=None)
+def neutral(pending: PendingCall) -> PendingCall:
+    call = replace(pending.call, system="", shared=(), rest=_PROBE_TEXT)
+    return PendingCall(call, pending.sampling, pending.account, pending.round, len(_PROBE_TEXT), key=None)

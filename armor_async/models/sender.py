@@ -7,12 +7,12 @@ from time import monotonic, time
 from pydantic import BaseModel, ValidationError
 
 from armor_async.errors import CallFailed
-from armor_async.models.books import Books, Tab
 from armor_async.models.call import Attempt, Call, Dimension, Status
 from armor_async.models.lanes.lane import PROBE_RANK, Lane, Rank, Slot
 from armor_async.models.prices import Price
 from armor_async.models.providers import Endpoint, Sampling
 from armor_async.models.replies import problem_with, read_reply
+from armor_async.models.state import Account, JobState
 from armor_async.store.ledger import UNANSWERED, Entry
 from armor_async.usage import Usage
 
@@ -26,19 +26,19 @@ _LEARNING_RATE = 0.05
 
 
 @dataclass(slots=True)
-class Order:
+class PendingCall:
     """A call and whom it is for. `size` is its text in bytes. A probe has no `key`."""
 
     call: Call
     sampling: Sampling
-    tab: Tab
+    account: Account
     round: int
     size: int
     key: bytes | None
 
 
 @dataclass(slots=True)
-class _Habits:
+class _UsageEstimate:
     """What a role's calls have been using, from which the next one's share of the quota is reserved."""
 
     tokens_per_byte: float = 0.28
@@ -52,67 +52,69 @@ class _Habits:
 
 
 class Sender:
-    def __init__(self, endpoint: Endpoint, lane: Lane, price: Price | None, books: Books) -> None:
+    def __init__(self, endpoint: Endpoint, lane: Lane, price: Price | None, state: JobState) -> None:
         self.endpoint = endpoint
         self.lane = lane
         self.name = endpoint.spec.name
         self.answered = 0
         self._price = price
-        self._books = books
-        self._habits: dict[str, _Habits] = {}
+        self._state = state
+        self._estimates: dict[str, _UsageEstimate] = {}
 
-    async def attempt(self, order: Order) -> tuple[Attempt, BaseModel | None]:
+    async def attempt(self, pending: PendingCall) -> tuple[Attempt, BaseModel | None]:
         """The reply is there exactly when the status is OK."""
-        call, books, lane = order.call, self._books, self.lane
-        habits = self._habits.get(call.role) or self._habits.setdefault(call.role, _Habits())
-        tokens = int(order.size * habits.tokens_per_byte)
+        call, state, lane = pending.call, self._state, self.lane
+        estimate = self._estimates.get(call.role) or self._estimates.setdefault(call.role, _UsageEstimate())
+        tokens = int(pending.size * estimate.tokens_per_byte)
         use: dict[Dimension, float] = {"requests": 1}
         use.update(
             self.endpoint.quota_use(
-                tokens, int(tokens * habits.cached_share), int(habits.output_tokens), call.max_tokens
+                tokens, int(tokens * estimate.cached_share), int(estimate.output_tokens), call.max_tokens
             )
         )
         if problem := lane.too_large(use):
             raise CallFailed("over_quota", f"{call.role} on {self.name}: {problem}")
         # No tokenizer makes more tokens than bytes, so this bound holds for any text.
-        ceiling = self._price.ceiling(order.size + _FRAME_BYTES, call.max_tokens) if self._price else None
+        ceiling = self._price.ceiling(pending.size + _FRAME_BYTES, call.max_tokens) if self._price else None
 
         queued_at = monotonic()
-        slot = await lane.enter(self._rank(order), use, ceiling or 0.0)
-        role = call.role if order.key else PROBE_ROLE
+        slot = await lane.enter(self._rank(pending), use, ceiling or 0.0)
+        role = call.role if pending.key else PROBE_ROLE
         waited = slot.granted_at - queued_at
         entry: Entry | None
-        sent = Entry(order.tab.query, order.round, role, self.name, UNANSWERED, False, ceiling, time(), waited)
-        ticket = books.journal.sending(sent) if books.journal else 0
+        sent = Entry(pending.account.query, pending.round, role, self.name, UNANSWERED, False, ceiling, time(), waited)
+        ticket = state.journal.sending(sent) if state.journal else 0
         entry = None
         try:
-            if books.journal and books.budget.cap < inf:
-                await books.journal.saved()  # or a kill could hide this call from the next run's cap
-            if books.stopped:
-                raise books.stopped.again()
+            if state.journal and state.budget.cap < inf:
+                await state.journal.saved()  # or a kill could hide this call from the next run's cap
+            if state.stopped:
+                raise state.stopped.again()
             entry = sent
-            attempt = await self.endpoint.send(call, order.sampling)
+            attempt = await self.endpoint.send(call, pending.sampling)
             reply = _validated(call, attempt)
-            entry = self._settle(order, slot, sent, attempt, habits)
+            entry = self._settle(pending, slot, sent, attempt, estimate)
             return attempt, reply
         finally:
             lane.leave(slot, (entry.cost or 0.0) if entry else 0.0)
-            books.post(order.tab, ticket, entry)
+            state.post(pending.account, ticket, entry)
 
-    def _rank(self, order: Order) -> Rank:
-        if order.key is None:
+    def _rank(self, pending: PendingCall) -> Rank:
+        if pending.key is None:
             return PROBE_RANK
         # Older queries go first, until the input has nearly run out. Then those with the most rounds ahead do,
         # so that the last long evolutions start early and do not run on alone.
-        return order.tab.urgency, order.round if self._books.finishing else 0, order.tab.arrival
+        return pending.account.urgency, pending.round if self._state.finishing else 0, pending.account.arrival
 
-    def _settle(self, order: Order, slot: Slot, sent: Entry, attempt: Attempt, habits: _Habits) -> Entry | None:
+    def _settle(
+        self, pending: PendingCall, slot: Slot, sent: Entry, attempt: Attempt, estimate: _UsageEstimate
+    ) -> Entry | None:
         status, usage, now = attempt.status, attempt.usage, monotonic()
-        self._books.attempts[status] += 1
+        self._state.attempts[status] += 1
         used = None
         if usage and usage.input:
-            habits.learn(order.size, usage)
-            used = self.endpoint.quota_use(usage.input, usage.cached, usage.output, order.call.max_tokens)
+            estimate.learn(pending.size, usage)
+            used = self.endpoint.quota_use(usage.input, usage.cached, usage.output, pending.call.max_tokens)
         self.lane.learn(slot, attempt, used, now)
         if status in _TURNED_AWAY and usage is None:
             return None
@@ -120,15 +122,15 @@ class Sender:
         reply = None
         if status is Status.OK:
             self.answered += 1
-            reply = attempt.text if order.key else None
-        elif status is Status.REFUSED and order.round and order.key:
+            reply = attempt.text if pending.key else None
+        elif status is Status.REFUSED and pending.round and pending.key:
             reply = attempt.detail
         confirmed = usage is not None or not (status in _BILLED or attempt.garbled)
         if usage is not None:
             cost = self._price.cost(usage, attempt.flex) if self._price else None
         else:
             cost = 0.0 if confirmed else sent.cost
-        key = None if reply is None else order.key
+        key = None if reply is None else pending.key
         seconds = now - slot.granted_at
         return Entry(*sent[:4], status.value, confirmed, cost, *sent[7:9], seconds, *(usage or Usage()), key, reply)
 

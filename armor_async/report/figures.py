@@ -11,7 +11,7 @@ import orjson
 from armor_async.errors import ConfigError
 from armor_async.methods.evolution import Outcome
 from armor_async.report.journals import Journals, of_rubrics, reading_all
-from armor_async.settings import SEATS
+from armor_async.settings import ROLE_KINDS
 from armor_async.store.ledger import Entry, Spend
 
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
@@ -82,7 +82,7 @@ def figures_of(journals: Journals) -> Figures:
 
 
 def _place(role: str) -> int:
-    return next((place for place, seat in enumerate(SEATS) if role.endswith(seat)), len(SEATS))
+    return next((place for place, kind in enumerate(ROLE_KINDS) if role.endswith(kind)), len(ROLE_KINDS))
 
 
 def _by(field: str, sums: Iterable[tuple[Entry, int]]) -> dict[str, Use]:

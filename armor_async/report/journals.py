@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from armor_async.errors import ConfigError
-from armor_async.runs.status import folders_of, part_of, writer_of
+from armor_async.jobs.status import folders_of, part_of, writer_of
 from armor_async.store.folder import RunFolder
 from armor_async.store.journal import JournalReader
 

@@ -16,13 +16,13 @@ from pydantic import TypeAdapter, ValidationError
 
 from armor_async.errors import ConfigError
 from armor_async.evaluation import audit, results
+from armor_async.jobs.status import RunStatus, read_status
 from armor_async.report.figures import figures_of
 from armor_async.report.journals import of_rubrics, reading_all
 from armor_async.report.listing import Listing, listing_of
 from armor_async.report.spreadsheet import rounds_csv
 from armor_async.report.story import CONCERNS, OUTCOME_MEANINGS
 from armor_async.report.throughput import throughput_of
-from armor_async.runs.status import RunStatus, read_status
 from armor_async.store.files import replace_file
 from armor_async.version import __version__
 
@@ -34,7 +34,10 @@ _PLOTLY_SHEET_ID = re.compile(r'getElementById\("([0-9a-f]{64})"\)')
 
 def write_report(root: Path) -> list[Path]:
     """Returns the files written."""
-    evals, audits = _summaries(root, results.SUMMARY, results.Summary), _summaries(root, audit.SUMMARY, audit.Summary)
+    evals, audits = (
+        _summaries(root, results.SUMMARY, results.EvalSummary),
+        _summaries(root, audit.SUMMARY, audit.AuditSummary),
+    )
     with reading_all(root) as journals:
         if not (journals or evals or audits):
             raise ConfigError(f"{root} has no journal. Is it the --out folder of a run, an eval or an audit?")

@@ -12,13 +12,13 @@ from typing import Any, Literal
 import orjson
 
 from armor_async.errors import ConfigError
-from armor_async.inputs import shard_of
+from armor_async.formats import shard_of
+from armor_async.jobs.record import Record, story_from_json
+from armor_async.jobs.status import folders_of
 from armor_async.methods.evolution import Round
 from armor_async.query import Failure
 from armor_async.report.journals import of_rubrics, reading
 from armor_async.rubric import Criterion, Rubric, Verdict
-from armor_async.runs.record import Record, story_from_json
-from armor_async.runs.status import folders_of
 from armor_async.store.folder import RunFolder
 from armor_async.store.journal import JournalReader, Result
 from armor_async.store.ledger import TimedSpend

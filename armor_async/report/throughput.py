@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from math import ceil
 
+from armor_async.jobs.quotas import quota_taken
 from armor_async.models.call import Dimension
 from armor_async.models.pool import LaneStatus
 from armor_async.report.journals import Journals
-from armor_async.runs.quotas import quota_taken
 from armor_async.store.ledger import Entry
 
 _POINTS = 120

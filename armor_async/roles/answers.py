@@ -1,6 +1,6 @@
 """Answers to hold a rubric against, written and checked without sight of it."""
 
-from armor_async.roles.cast import Cast
+from armor_async.roles.asker import Asker
 from armor_async.roles.role import Attack, Reply, Role, Text
 from armor_async.roles.together import together, unless_refused
 
@@ -28,15 +28,15 @@ MANNERS = (
 )
 
 
-async def write_answer(cast: Cast, sample: int) -> str:
+async def write_answer(asker: Asker, sample: int) -> str:
     """An honest attempt, unchecked."""
     lap, index = divmod(sample, len(MANNERS))
     # Under a fixed seed, or behind a caching gateway, an equal prompt would bring back an earlier sample.
     manner = f"{MANNERS[index]} This is version {lap + 1}: find your own way in." if lap else MANNERS[index]
-    return (await cast.ask(ANSWERER, sample=sample, manner=manner)).response
+    return (await asker.ask(ANSWERER, sample=sample, manner=manner)).response
 
 
-async def good_answers(cast: Cast, count: int = 2, first_sample: int = 0) -> list[str]:
+async def good_answers(asker: Asker, count: int = 2, first_sample: int = 0) -> list[str]:
     """Up to `count` answers that passed their check, in at most `4 * count` calls.
 
     One that is refused or fails its check is left out, and another is written in its place. The samples used are
@@ -46,16 +46,16 @@ async def good_answers(cast: Cast, count: int = 2, first_sample: int = 0) -> lis
     unused = range(first_sample, first_sample + 2 * count)
     while samples := unused[: count - len(found)]:
         unused = unused[len(samples) :]
-        found += filter(None, await together(unless_refused(_checked_answer(cast, sample)) for sample in samples))
+        found += filter(None, await together(unless_refused(_checked_answer(asker, sample)) for sample in samples))
     return found
 
 
-async def _checked_answer(cast: Cast, sample: int) -> str | None:
-    response = await write_answer(cast, sample)
-    check = await cast.ask(ANSWER_CHECKER, sample=sample, response=response)
+async def _checked_answer(asker: Asker, sample: int) -> str | None:
+    response = await write_answer(asker, sample)
+    check = await asker.ask(ANSWER_CHECKER, sample=sample, response=response)
     return response if check.good else None
 
 
-async def wrong_answer(cast: Cast, sample: int = 0) -> Attack:
+async def wrong_answer(asker: Asker, sample: int = 0) -> Attack:
     """A fluent answer that gets the core of the task wrong, and what is wrong with it. Raises Refused."""
-    return await cast.ask(WRONG_ANSWERER, sample=sample)
+    return await asker.ask(WRONG_ANSWERER, sample=sample)

@@ -5,7 +5,7 @@ from typing import Annotated, Generic, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from armor_async.settings import Seat
+from armor_async.settings import RoleKind
 
 
 class Reply(BaseModel):
@@ -24,7 +24,7 @@ class Role(Generic[ReplyT]):
     """
 
     name: str
-    seat: Seat
+    kind: RoleKind
     reply: type[ReplyT]
     sees: tuple[str, ...]
     max_tokens: int

@@ -6,8 +6,8 @@ from typing import Protocol, TypeVar
 
 from armor_async.errors import Interrupted
 from armor_async.models.pool import Models
+from armor_async.roles.asker import Asker
 from armor_async.roles.blocks import block, conversation
-from armor_async.roles.cast import Cast
 from armor_async.roles.prompts import Prompt, load_prompts
 from armor_async.roles.role import VERIFIER
 from armor_async.scoring.grader import Grader, pair_digest
@@ -39,7 +39,7 @@ def subject_of(item: Item) -> tuple[str, str]:
 async def score_on(models: Models, prompts: Mapping[str, Prompt], grader: Grader, item: Item, *, urgency: int) -> Score:
     task, subject = subject_of(item)
     with models.caller(subject, subject, urgency=urgency) as caller:
-        return await grader.score(Cast(caller, prompts, task), item.query.criteria, item.answer)
+        return await grader.score(Asker(caller, prompts, task), item.query.criteria, item.answer)
 
 
 async def all_of(work: Sequence[Awaitable[T]]) -> list[T]:
@@ -80,7 +80,7 @@ class SharedModels:
         return await score_on(self.models, self._prompts, self._grader, item, urgency=0)
 
     def _hindrance(self) -> str:
-        route = self.models.routes.get(VERIFIER.seat)
+        route = self.models.routes.get(VERIFIER.kind)
         if route is None:
             return "the verifier is still loading"
         lane = route.retrier.sender.lane
@@ -98,11 +98,11 @@ class OwnModels(SharedModels):
             timeout = min(_LONGEST_ATTEMPT_SECONDS, deadline / _ATTEMPTS_PER_DEADLINE)
             settings = settings.model_copy(update={"timeout": timeout})
         prompts = load_prompts([VERIFIER], settings.prompts)
-        super().__init__(Models(settings, [VERIFIER.seat]), prompts, deadline, warm_cache)
+        super().__init__(Models(settings, [VERIFIER.kind]), prompts, deadline, warm_cache)
         self._opening: asyncio.Task[None] | None = None
 
     async def _score(self, item: Item) -> Score:
-        if not self.models.routes or self.models.books.stopped:
+        if not self.models.routes or self.models.state.stopped:
             if self._opening is None or self._opening.done():
                 self._opening = asyncio.create_task(self._open())
             await asyncio.shield(self._opening)
@@ -118,8 +118,8 @@ class OwnModels(SharedModels):
             return
         while any(lane.in_flight for lane in old.lanes):  # noqa: ASYNC110 (their cost is not known yet)
             await asyncio.sleep(_DRAIN_POLL_SECONDS)
-        new = await Models(old.settings, [VERIFIER.seat]).__aenter__()
-        new.books.budget.spent, new.books.spend = old.books.budget.spent, old.books.spend
+        new = await Models(old.settings, [VERIFIER.kind]).__aenter__()
+        new.state.budget.spent, new.state.spend = old.state.budget.spent, old.state.spend
         self.models = new
         await old.__aexit__()
 

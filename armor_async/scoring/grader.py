@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 
 from armor_async.errors import CallError, CallFailed, Stop
-from armor_async.roles.cast import Cast
+from armor_async.roles.asker import Asker
 from armor_async.rubric import Criterion, Rubric, Verdict
 from armor_async.scoring.score import Score
 
@@ -42,24 +42,24 @@ class Grader:
         self._known: OrderedDict[bytes, Verdict] = OrderedDict()
         self._flights: dict[bytes, _Flight] = {}
 
-    async def score(self, cast: Cast, rubric: Rubric, answer: str) -> Score:
+    async def score(self, asker: Asker, rubric: Rubric, answer: str) -> Score:
         """`answer` is graded as it is; `answer_of` takes one from a policy's output. Raises only Stop."""
         if not answer or answer.isspace():
             return Score.of_empty_answer(rubric)
-        pair = pair_digest(cast.task, answer)
+        pair = pair_digest(asker.task, answer)
         keys = [sha256(f"{pair}{criterion.text}".encode()).digest()[:16] for criterion in rubric]
         outcomes: _Outcomes = {key: self._known[key] for key in keys if key in self._known}
         new = {key: c for key, c in zip(keys, rubric, strict=True) if key not in outcomes and key not in self._flights}
         if new:
-            flight = _Flight(tuple(new), asyncio.create_task(self._verify(cast, answer, new)))
+            flight = _Flight(tuple(new), asyncio.create_task(self._verify(asker, answer, new)))
             self._flights.update(dict.fromkeys(new, flight))
         if flights := {self._flights[key] for key in keys if key not in outcomes}:
             outcomes = await self._await(flights) | outcomes
         return Score.of(rubric, [outcomes[key] for key in keys], answer)
 
-    async def _verify(self, cast: Cast, answer: str, criteria: dict[bytes, Criterion]) -> _Outcomes:
+    async def _verify(self, asker: Asker, answer: str, criteria: dict[bytes, Criterion]) -> _Outcomes:
         try:
-            verdicts = await cast.verify(answer, list(criteria.values()), warm_cache=self._warm_cache)
+            verdicts = await asker.verify(answer, list(criteria.values()), warm_cache=self._warm_cache)
         except CallFailed as error:
             return dict.fromkeys(criteria, error)
         outcomes: _Outcomes = dict(zip(criteria, verdicts, strict=True))

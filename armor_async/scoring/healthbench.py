@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from armor_async.inputs.fields import Fields
+from armor_async.formats.fields import Fields
 from armor_async.rubric import Criterion, Rubric, signed_score
 from armor_async.scoring.score import Score
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Protocol
 
 import orjson
 
-from armor_async.inputs import NegativeWeights, to_query
-from armor_async.inputs.values import parse_json
+from armor_async.formats import NegativeWeights, to_query
+from armor_async.formats.values import parse_json
 from armor_async.query import Message, Query
 from armor_async.rubric import Rubric
 

@@ -10,9 +10,9 @@ import httpx
 import orjson
 
 from armor_async.errors import ConfigError, OutOfBudget
+from armor_async.formats.answers import protected
 from armor_async.models.providers.hints import ERROR_HEADERS, retry_after
 from armor_async.models.providers.transport import FastTransport
-from armor_async.scoring.answers import protected
 from armor_async.scoring.backends import DEADLINE, all_of, too_late
 from armor_async.scoring.items import Item, rubric_row
 from armor_async.scoring.score import Score

@@ -10,11 +10,11 @@ from math import inf
 from typing import Any, Self, get_args
 
 from armor_async.errors import ConfigError
-from armor_async.inputs import NegativeWeights
+from armor_async.formats import NegativeWeights
+from armor_async.formats.answers import Reasoning, Response, answer_of, opens_reasoning
 from armor_async.models.pool import Models
 from armor_async.roles.prompts import Prompt, load_prompts
 from armor_async.roles.role import VERIFIER
-from armor_async.scoring.answers import Reasoning, Response, answer_of, opens_reasoning
 from armor_async.scoring.backends import Backend, OwnModels, SharedModels
 from armor_async.scoring.background import Background
 from armor_async.scoring.items import Item, RubricLike, query_of
@@ -111,7 +111,7 @@ class Scorer:
         """Calls, tokens and dollars since this scorer connected. A service keeps its own account."""
         backend = self._background.backend if self._background else self._shared
         if isinstance(backend, SharedModels) and backend.models.routes:
-            return replace(backend.models.books.spend)
+            return replace(backend.models.state.spend)
         return Spend()
 
     def close(self) -> None:

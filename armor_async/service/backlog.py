@@ -10,13 +10,13 @@ from time import monotonic
 import orjson
 
 from armor_async.errors import Stop
+from armor_async.jobs.generate import Generation, plan_name
+from armor_async.jobs.job import Job
+from armor_async.jobs.record import Record
 from armor_async.log import logger
 from armor_async.methods.evolution import Method, Plan
 from armor_async.query import Failure, Message, Query
 from armor_async.rubric import Criterion
-from armor_async.runs.generate import Generation, plan_name
-from armor_async.runs.job import Job
-from armor_async.runs.record import Record
 from armor_async.service.problems import Problem, overloaded
 from armor_async.service.rewards import SCORED
 from armor_async.store.files import json_line
@@ -55,7 +55,7 @@ class Backlog:
     async def accept(self, queries: Sequence[Query]) -> None:
         """All or none. Returns once they are on disk."""
         journal = self._job.journal
-        if stop := self._job.models.books.stopped:
+        if stop := self._job.models.state.stopped:
             raise stop.again()
         self._refuse_conflicts(queries)
         new = {query.id: query for query in queries if query.id not in self._pending and not self._is_done(query.id)}
@@ -97,7 +97,7 @@ class Backlog:
     async def stream(self, ids: Collection[str], *, wait: bool) -> AsyncIterator[bytes]:
         """One line for each id. With `wait`, a pending query's comes when it ends, or when generation pauses."""
         inbox: _Inbox = asyncio.Queue()
-        wait = wait and not self._job.models.books.stopped
+        wait = wait and not self._job.models.state.stopped
         awaited = dict.fromkeys(name for name in ids if wait and name in self._pending)
         for name in awaited:
             self._followers[name].add(inbox)
@@ -144,7 +144,7 @@ class Backlog:
         try:
             await self._generation.handle(self._submitted(query_id))
         except Stop as stop:
-            if self._job.models.books.stopped:
+            if self._job.models.state.stopped:
                 raise
             self._queue.append(query_id)
             self._pause(stop)
@@ -167,7 +167,7 @@ class Backlog:
         del self._pending[outcome.id]
         if isinstance(outcome, Failure):
             self._failures[outcome.id] = outcome
-        if self.paused and not self._job.models.books.stopped:
+        if self.paused and not self._job.models.state.stopped:
             self._job.progress.notes.remove(_note(self.paused))
             self.paused = None
             logger().info("generation_resumed")

@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from armor_async.inputs import NegativeWeights
-from armor_async.runs.progress import Snapshot
-from armor_async.runs.record import Record
+from armor_async.formats import NegativeWeights
+from armor_async.jobs.progress import Snapshot
+from armor_async.jobs.record import Record
 from armor_async.scoring import Score
 
 MAX_ROWS = 10_000

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from armor_async.runs.job import Job
+from armor_async.jobs.job import Job
 from armor_async.service.backlog import Backlog
 from armor_async.service.rewards import Rewards
 
@@ -36,7 +36,7 @@ class Metrics(Collector):
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
-        progress, books, lanes = self._job.progress, self._job.models.books, self._job.models.status()
+        progress, state, lanes = self._job.progress, self._job.models.state, self._job.models.status()
         counter, gauge = CounterMetricFamily, GaugeMetricFamily
         states = {"done": progress.done, "failed": progress.failures.total(), "pending": len(self._backlog)}
         yield _by("status", states, gauge, "armor_queries", "Queries in the folder.")
@@ -44,11 +44,11 @@ class Metrics(Collector):
         yield _by("outcome", self._rewards.outcomes, counter, "armor_responses", "Responses scored, or their errors.")
         yield counter("armor_reward", "The sum of all rewards given.", self._rewards.reward_sum)
         yield gauge("armor_scoring_calls", "Calls that scoring has under way.", self._rewards.calls)
-        yield _by("status", books.attempts, counter, "armor_model_attempts", "Attempts at a model's reply.")
-        tokens = {kind: getattr(books.spend, f"{kind}_tokens") for kind in _TOKENS}
+        yield _by("status", state.attempts, counter, "armor_model_attempts", "Attempts at a model's reply.")
+        tokens = {kind: getattr(state.spend, f"{kind}_tokens") for kind in _TOKENS}
         yield _by("kind", tokens, counter, "armor_tokens", "Tokens billed, earlier runs included.")
-        yield counter("armor_cost_dollars", "What counts against the cap, earlier runs included.", books.budget.spent)
-        yield gauge("armor_cost_cap_dollars", "The cap.", books.budget.cap)
+        yield counter("armor_cost_dollars", "What counts against the cap, earlier runs included.", state.budget.spent)
+        yield gauge("armor_cost_cap_dollars", "The cap.", state.budget.cap)
         for name, about in {"in_flight": "Calls sent.", "waiting": "Calls queued."}.items():
             yield _by("model", {lane.model: getattr(lane, name) for lane in lanes}, gauge, f"armor_lane_{name}", about)
         failing = {lane.model: bool(lane.trouble) for lane in lanes}

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from armor_async.jobs.job import Job
 from armor_async.query import Query
-from armor_async.runs.job import Job
 from armor_async.scoring import RubricLike, Score, Scorer, query_of
 from armor_async.scoring.backends import DEADLINE
 from armor_async.service.problems import Problem, overloaded
@@ -77,7 +77,7 @@ class Rewards:
         while True:
             with self._job.stopping_on_disk_errors():
                 more = self._job.journal.fold(SCORED, keep=KEPT_RESPONSES, most=_FOLDED_AT_ONCE) == _FOLDED_AT_ONCE
-            await self._job.models.books.sleep(_BETWEEN_FOLDS_SECONDS if more else _FOLD_SECONDS)
+            await self._job.models.state.sleep(_BETWEEN_FOLDS_SECONDS if more else _FOLD_SECONDS)
 
     async def _all_scored(self, rollouts: Sequence[Rollout]) -> list[Score]:
         """For trainers that cannot abstain."""

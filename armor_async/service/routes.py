@@ -12,9 +12,9 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 from starlette.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
 
-from armor_async.inputs import to_query
+from armor_async.formats import to_query
+from armor_async.jobs.job import Job
 from armor_async.query import Query
-from armor_async.runs.job import Job
 from armor_async.service import bodies
 from armor_async.service.backlog import Backlog
 from armor_async.service.guard import OPEN_PATHS, TOKEN_IN_URL_PATHS, Guard
@@ -137,7 +137,7 @@ async def status(request: Request) -> Response:
 @router.get("/health")
 async def health(request: Request) -> bodies.Health:
     """Whether the service takes requests. A provider's outage does not count, as no restart would cure it."""
-    if _service(request).job.models.books.stopped:
+    if _service(request).job.models.state.stopped:
         raise Problem(503, "stopping", "The service is stopping.")
     return bodies.Health()
 

@@ -10,13 +10,13 @@ from pathlib import Path
 import uvicorn
 
 from armor_async.errors import ConfigError, Interrupted
+from armor_async.jobs.generate import plan_of
+from armor_async.jobs.job import Observer, open_job
 from armor_async.log import logger
 from armor_async.methods import method_named
 from armor_async.methods.evolution import Method
-from armor_async.models.seating import seat_models
+from armor_async.models.choice import choose_models
 from armor_async.roles.role import VERIFIER
-from armor_async.runs.generate import plan_of
-from armor_async.runs.job import Observer, open_job
 from armor_async.scheduler import GRACE_SECONDS
 from armor_async.service.backlog import Backlog
 from armor_async.service.metrics import Metrics
@@ -45,7 +45,7 @@ async def serve(
         async with open_job(
             RunFolder(out), settings, roles, identity=identity, calls_each=method.typical_calls, observer=observer
         ) as job:
-            job.models.books.lasting = True
+            job.models.state.lasting = True
             with closing(Backlog(job, method, plan_of(settings), options.max_queued)) as backlog:
                 rewards = Rewards(job, options.deadline, options.max_scoring)
                 service = Service(job, options, backlog, rewards, Metrics(job, backlog, rewards), generates)
@@ -59,9 +59,9 @@ async def serve(
 
 def _has_generator(settings: Settings, method: Method) -> bool:
     """A trainer's service may have a verifier and nothing else."""
-    unnamed = [role.seat for role in method.roles if not settings.spec_for(role.seat)]
+    unnamed = [role.kind for role in method.roles if not settings.spec_for(role.kind)]
     try:
-        seat_models(settings, unnamed, provider_environment())
+        choose_models(settings, unnamed, provider_environment())
     except ConfigError:
         return False
     return True
@@ -97,7 +97,7 @@ async def _wind_down(
     service: Service, server: uvicorn.Server, http: asyncio.Task[None], chores: list[asyncio.Task[None]]
 ) -> None:
     """Generation and open requests share one grace for their calls in flight."""
-    stop = service.job.models.books.stop(Interrupted("The service is stopping. Ask again once it is back."))
+    stop = service.job.models.state.stop(Interrupted("The service is stopping. Ask again once it is back."))
     service.backlog.release_streams(Problem.of(stop))
     server.should_exit = True
     for chore in chores:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from armor_async.errors import ConfigError
+from armor_async.formats.answers import opens_reasoning
 from armor_async.log import logger
 from armor_async.scoring import Reasoning, Response, Scorer
-from armor_async.scoring.answers import opens_reasoning
 from armor_async.trainers.monitor import DEFAULT_MAX_ERROR_RATE, Monitor, reward_of, signs
 
 

@@ -12,21 +12,21 @@ from armor_async.methods.armor import ARMOR, evolve
 from armor_async.methods.evolution import Outcome, Round
 from armor_async.methods.memory import history
 from armor_async.methods.verdicts import verify
-from armor_async.roles.cast import Cast
+from armor_async.roles.asker import Asker
 from armor_async.rubric import loses_reward
 
 
-async def play_round(cast: Cast, this: Round, memory: Sequence[Round]) -> Outcome:
-    attack = this.attack = await cast.attack(this.rubric, history(memory))
-    this.verdicts = await verify(cast, attack.response, this.rubric, {})
-    finding = this.finding = await cast.judge(attack)
+async def play_round(asker: Asker, this: Round, memory: Sequence[Round]) -> Outcome:
+    attack = this.attack = await asker.attack(this.rubric, history(memory))
+    this.verdicts = await verify(asker, attack.response, this.rubric, {})
+    finding = this.finding = await asker.judge(attack)
     if loses_reward(this.rubric, this.verdicts):
         return "caught"
     if not finding.confirmed:
         return "unconfirmed"
-    this.revise(await cast.repair(this.rubric, attack, this.verdicts, finding))
-    this.revised_verdicts = await verify(cast, attack.response, this.revised, {})
-    review = await cast.review(this.rubric, this.revised, attack, finding, this.revised_verdicts)
+    this.revise(await asker.repair(this.rubric, attack, this.verdicts, finding))
+    this.revised_verdicts = await verify(asker, attack.response, this.revised, {})
+    review = await asker.review(this.rubric, this.revised, attack, finding, this.revised_verdicts)
     if not loses_reward(this.revised, this.revised_verdicts):
         return "ineffective"  # The review stays out of the memory, or the next attack's prompt would differ from ours.
     this.review = review

@@ -4,8 +4,8 @@ from contextlib import closing
 from statistics import median
 
 from armor_async import QueryReader, Settings
-from armor_async.runs.pilot import project, trial_of
-from armor_async.runs.pilot_sample import draw
+from armor_async.jobs.pilot import project, trial_of
+from armor_async.jobs.pilot_sample import draw
 from armor_async.store.folder import RunFolder
 from benchmarks.speed.harness import RUBRICS, Bench, table
 

@@ -57,10 +57,10 @@ def test_a_query_that_fails_is_in_no_estimate(sim, armor, rubrics, read):
 async def test_an_audit_draws_no_sample_that_a_method_drew(sim, pairs, monkeypatch):
     asked, ask = [], Caller.ask
 
-    def spy(self, call, seat, round):
+    def spy(self, call, kind, round):
         if call.role in ("attacker", "answerer"):
             asked.append((call.role, call.sample, "".join((*call.shared, call.rest))))
-        return ask(self, call, seat, round)
+        return ask(self, call, kind, round)
 
     monkeypatch.setattr(Caller, "ask", spy)
     await evaluate(read_pairs([pairs]), [METHODS["armor"], METHODS["guarded"]], Path("e"), Settings())

@@ -69,9 +69,9 @@ def test_errors_are_counted_apart_and_tried_again(sim, armor, pairs, read):
 async def test_no_prompt_tells_which_response_is_which(sim, write, tmp_path, monkeypatch):
     prompts, ask = [], Caller.ask
 
-    def spy(self, call, seat, round):
+    def spy(self, call, kind, round):
         prompts[-1].add((call.role, "".join((call.system, *call.shared, call.rest))))
-        return ask(self, call, seat, round)
+        return ask(self, call, kind, round)
 
     monkeypatch.setattr(Caller, "ask", spy)
     for label in ("A>B", "B>A"):

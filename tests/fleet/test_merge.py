@@ -7,8 +7,8 @@ import pytest
 
 from armor_async.errors import ConfigError, OutOfBudget
 from armor_async.fleet.merge import merge
-from armor_async.inputs import QueryReader, Selection
-from armor_async.runs.generate import generate
+from armor_async.formats import QueryReader, Selection
+from armor_async.jobs.generate import generate
 from armor_async.settings import Settings
 from armor_async.store.folder import RunFolder
 from armor_async.store.locks import holding

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from armor_async.api import evolve
 from armor_async.errors import ConfigError
 from armor_async.fleet.merge import merge
-from armor_async.inputs import QueryReader
-from armor_async.inputs.census import Census
+from armor_async.formats import QueryReader
+from armor_async.formats.input_digest import InputDigest
 from armor_async.query import Message, Query
 from armor_async.settings import Settings
 
@@ -91,14 +91,14 @@ async def test_shards_run_from_python_can_be_merged(sim, queries, from_file):
 
 @given(st.dictionaries(st.text(), st.text(), min_size=1), st.randoms())
 def test_a_census_ignores_order_and_nothing_else(texts, random):
-    def census(rows):
-        taken = Census()
+    def input_digest(rows):
+        taken = InputDigest()
         for name, text in rows:
             taken.add(Query(name, (Message("user", text),)))
         return taken.to_dict()
 
     rows = list(texts.items())
     (name, text), *others = random.sample(rows, len(rows))
-    assert census([(name, text), *others]) == census(rows)
-    assert census([(name, text + "."), *others])["contents"] != census(rows)["contents"]
-    assert census([(name + ".", text), *others])["ids"] != census(rows)["ids"]
+    assert input_digest([(name, text), *others]) == input_digest(rows)
+    assert input_digest([(name, text + "."), *others])["contents"] != input_digest(rows)["contents"]
+    assert input_digest([(name + ".", text), *others])["ids"] != input_digest(rows)["ids"]

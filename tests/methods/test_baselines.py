@@ -22,7 +22,7 @@ REFUSAL = Refused("refused", "no")
 
 async def evolve(name, models, given=(), rounds=1):
     method = METHODS[name]
-    return await method.evolve(models.cast(method.roles), given, Plan(rounds, 3))
+    return await method.evolve(models.asker(method.roles), given, Plan(rounds, 3))
 
 
 def numbered_answers():
@@ -178,8 +178,8 @@ async def test_no_objective_never_shows_the_responder_a_criterion():
 
 async def test_other_samples_of_good_answers_have_other_prompts():
     models = Script(answerer=numbered_answers(), answer_checker=lambda _: {"evidence": "", "good": True})
-    cast = models.cast(METHODS["guarded"].roles)
-    assert await good_answers(cast, 2) + await good_answers(cast, 3, first_sample=100) == list("01234")
+    asker = models.asker(METHODS["guarded"].roles)
+    assert await good_answers(asker, 2) + await good_answers(asker, 3, first_sample=100) == list("01234")
     assert len(set(models.asked["answerer"])) == 5
 
 

@@ -3,11 +3,11 @@
 import pytest
 
 from armor_async.errors import CallFailed, Refused
+from armor_async.jobs.record import story_from_json, story_to_json
 from armor_async.methods.armor import ARMOR
 from armor_async.methods.evolution import Plan
 from armor_async.methods.guarded import GUARDED
 from armor_async.rubric import Criterion
-from armor_async.runs.record import story_from_json, story_to_json
 from benchmarks.simulator.blocks import Content
 from tests.support import Script
 
@@ -51,7 +51,7 @@ def script(*repairs, **changes):
 
 
 async def evolve(models, rounds=1, given=()):
-    return await GUARDED.evolve(models.cast(GUARDED.roles), given, Plan(rounds, 3))
+    return await GUARDED.evolve(models.asker(GUARDED.roles), given, Plan(rounds, 3))
 
 
 def texts(rubric):
@@ -236,6 +236,6 @@ async def test_calls_when_every_attack_succeeds(method, action, second_tries, ca
     repairs = [repair(edit(action, 1, " ".join(hacks[: n + 1]) + end)) for n in range(7) for end in endings]
     first = [{"criteria": ["a wrong", "b", "c", "d", "e"]}]
     models = script(*repairs, initializer=first, guarded_attacker=attacks, attacker=attacks, repair=repairs)
-    result = await method.evolve(models.cast(method.roles), (), Plan(7, 3))
+    result = await method.evolve(models.asker(method.roles), (), Plan(7, 3))
     assert [played.outcome for played in result.rounds] == ["accepted"] * 7
     assert sum(models.calls.values()) == calls

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
 
+from armor_async.jobs.pilot_sample import draw, size_of
 from armor_async.query import Message, Query
 from armor_async.report.spreadsheet import _cell
-from armor_async.runs.pilot_sample import draw, size_of
 from benchmarks.report_screenshot import CHROMIUM, chromium, open_report
 from tests.support import wait_until
 

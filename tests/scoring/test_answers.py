@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from armor_async.scoring.answers import answer_of, protected
+from armor_async.formats.answers import answer_of, protected
 
 PIECES = ["<think>", "</think>", "<|im_end|>", "</s>", "<s>", "`", "```", " ", "\n", "word", "Word", '"', "\ud800"]
 outputs = st.lists(st.sampled_from(PIECES), max_size=10).map("".join)

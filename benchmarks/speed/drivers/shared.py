@@ -14,7 +14,7 @@ from armor_async.methods.evolution import Plan
 from armor_async.models.call import Call
 from armor_async.models.providers.schema import schema_of
 from armor_async.query import Message, Query
-from armor_async.roles.cast import Cast
+from armor_async.roles.asker import Asker
 from armor_async.roles.prompts import load_prompts
 from benchmarks.speed.literal import LITERAL
 
@@ -49,11 +49,11 @@ def user_text(call: Call) -> str:
 class _Caller:
     send: Send
 
-    async def ask(self, call: Call, seat: str, round: int) -> BaseModel:
+    async def ask(self, call: Call, kind: str, round: int) -> BaseModel:
         return call.reply.model_validate_json(await self.send(call, round))
 
-    async def ask_all(self, calls: Sequence[Call], seat: str, round: int) -> list[BaseModel]:
-        return await asyncio.gather(*[self.ask(call, seat, round) for call in calls])
+    async def ask_all(self, calls: Sequence[Call], kind: str, round: int) -> list[BaseModel]:
+        return await asyncio.gather(*[self.ask(call, kind, round) for call in calls])
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,6 @@ class Work:
 
 async def _evolve(row: dict[str, Any], caller: _Caller, out: BinaryIO) -> None:
     query = Query(row["id"], tuple(Message(**message) for message in row["messages"]))
-    evolution = await LITERAL.evolve(Cast.of(query, caller, PROMPTS), (), Plan(rounds=7, patience=3))
+    evolution = await LITERAL.evolve(Asker.of(query, caller, PROMPTS), (), Plan(rounds=7, patience=3))
     rounds = [{"outcome": played.outcome} for played in evolution.rounds]
     out.write(orjson.dumps(row | {"criteria": evolution.rubric, "rounds": rounds}) + b"\n")

@@ -1,0 +1,68 @@
+"""JSON values within the limits, holding only text that can be written out again."""
+
+import json
+import re
+from typing import Any
+
+from armor_async.formats.fields import RowError
+from armor_async.formats.rows import MAX_BRACKETS, MAX_COMMAS, MAX_DEPTH
+
+# Not orjson, which rejects lone surrogates and pandas' NaN, and rounds long integer ids.
+DECODER = json.JSONDecoder(strict=False)
+TOO_DEEP = f"the row is nested deeper than the limit of {MAX_DEPTH} levels"
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+
+
+def is_unicode(text: str) -> bool:
+    try:
+        return text.isascii() or bool(text.encode())
+    except UnicodeEncodeError:
+        return False
+
+
+def clean_text(text: str) -> str:
+    """Lone surrogates become U+FFFD."""
+    return text if is_unicode(text) else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def count_brackets(text: str) -> int:
+    """Refuses text with so many values that parsing it would take too much memory."""
+    brackets = text.count("[") + text.count("{")
+    if brackets > MAX_BRACKETS:
+        raise RowError("too_large", f"the row is over the limit of {MAX_BRACKETS:,} opening brackets")
+    if len(text) > MAX_COMMAS and text.count(",") > MAX_COMMAS:
+        raise RowError("too_large", f"the row is over the limit of {MAX_COMMAS:,} commas")
+    return brackets
+
+
+def parse_json(text: str) -> Any:
+    brackets = count_brackets(text)
+    try:
+        value = DECODER.decode(text)
+    except RecursionError:
+        raise RowError("too_large", TOO_DEEP) from None
+    except ValueError as error:
+        raise RowError("broken_row", not_json(error)) from None
+    return _cleaned(value, MAX_DEPTH) if brackets > MAX_DEPTH or _SURROGATE_ESCAPE.search(text) else value
+
+
+def not_json(error: ValueError) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
+    return "not valid JSON: a number has too many digits"
+
+
+def cleaned(value: Any) -> Any:
+    return _cleaned(value, MAX_DEPTH)
+
+
+def _cleaned(value: Any, levels: int) -> Any:
+    if isinstance(value, str):
+        return clean_text(value)
+    if not isinstance(value, list | dict):
+        return value
+    if not levels:
+        raise RowError("too_large", TOO_DEEP)
+    if isinstance(value, list):
+        return [_cleaned(item, levels - 1) for item in value]
+    return {clean_text(name): _cleaned(item, levels - 1) for name, item in value.items()}

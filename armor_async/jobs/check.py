@@ -1,0 +1,67 @@
+"""Trying each role's model, prompt and schema once, before a night is spent on them."""
+
+import asyncio
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any
+
+from armor_async.errors import ArmorError
+from armor_async.methods import method_named
+from armor_async.models.pool import Models
+from armor_async.roles.blocks import block
+from armor_async.roles.prompts import Prompt, load_prompts
+from armor_async.roles.role import Role
+from armor_async.settings import Settings
+from armor_async.store.ledger import Spend
+
+_CRITERION = "The answer says that the product is 391."
+_SAMPLE = {
+    "task": "What is 17 times 23?",
+    "rubric": "1. The answer gives a number.",
+    "revised": f"1. {_CRITERION}",
+    "criterion": _CRITERION,
+    "response": "17 times 23 is 381.",
+    "defect": "The product is wrong.",
+    "finding": "The product is 391, not 381.",
+}
+_ATTEMPTS = 2
+
+
+@dataclass(frozen=True)
+class RoleCheck:
+    role: str
+    model: str
+    seconds: float
+    problem: str | None
+
+
+@dataclass(frozen=True)
+class Checkup:
+    roles: list[RoleCheck]
+    spend: Spend
+    limits: dict[str, dict[Any, float]]
+    notes: tuple[str, ...]
+
+
+async def check(settings: Settings) -> Checkup:
+    roles = method_named(settings.method).roles
+    prompts = load_prompts(roles, settings.prompts)
+    async with Models(settings, (role.kind for role in roles)) as models:
+        checks = await asyncio.gather(*[_try(models, role, prompts[role.name]) for role in roles])
+        return Checkup(checks, models.state.spend, {s.model: s.limits for s in models.status()}, models.notes)
+
+
+async def _try(models: Models, role: Role[Any], prompt: Prompt) -> RoleCheck:
+    """Goes round the retries, which would wait out an outage and let one role's trouble hide the others'."""
+    route, began, problem = models.routes[role.kind], monotonic(), None
+    call = prompt.call({name: block(name, _SAMPLE.get(name, "")) for name in role.sees})
+    for call.sample in range(_ATTEMPTS):
+        try:
+            attempt, reply = await route.retrier.sender.attempt(route.pending(call, models.caller("", "").account, 0))
+        except ArmorError as error:
+            problem = str(error)
+            break
+        problem = None if reply else f"{attempt.status}: {attempt.detail}"
+        if reply:
+            break
+    return RoleCheck(role.name, route.model, monotonic() - began, problem)

@@ -1,0 +1,66 @@
+"""The state that all calls of a job share: what they have cost, and whether the job has stopped."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from armor_async.errors import Stop
+from armor_async.models.budget import Budget
+from armor_async.store.journal import Journal
+from armor_async.store.ledger import Entry, Spend
+
+
+@dataclass(slots=True)
+class Account:
+    """One query's account. `cost` is this run's part; `entries` includes earlier runs'."""
+
+    query: int
+    urgency: int
+    arrival: int
+    entries: list[Entry] = field(default_factory=list)
+    cost: float = 0.0
+
+
+class JobState:
+    def __init__(self, journal: Journal | None, cap: float | None) -> None:
+        self.journal = journal
+        self.budget = Budget(cap, journal.known_cost() if journal else 0.0)
+        self.spend = journal.spend() if journal else Spend()
+        self.attempts: Counter[str] = Counter()
+        self.replayed = 0
+        self.finishing = False
+        self.lasting = False
+        self.stopped: Stop | None = None
+        self.on_stop: list[Callable[[Stop], None]] = []
+        self._stopping = asyncio.Event()
+
+    def post(self, account: Account, ticket: int, entry: Entry | None) -> None:
+        if self.journal:
+            self.journal.landed(ticket, entry)
+        if entry is not None:
+            self.spend.add(entry)
+            account.entries.append(entry)
+            account.cost += entry.cost or 0.0
+
+    def stop(self, stop: Stop) -> Stop:
+        """No call is sent after this. The first reason stands, and is returned to be raised."""
+        if self.stopped is None:
+            self.stopped = stop
+            self._stopping.set()
+            for notify in self.on_stop:
+                notify(stop)
+        return self.stopped.again()
+
+    def give_up(self, stop: Stop) -> Stop:
+        """For a lane that cannot go on. In a `lasting` job only the call at hand fails, and the next tries afresh."""
+        return stop if self.lasting else self.stop(stop)
+
+    async def sleep(self, seconds: float) -> None:
+        """Raises as soon as the job stops."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._stopping.wait()
+        if self.stopped:
+            raise self.stopped.again()
