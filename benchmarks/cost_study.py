@@ -13,14 +13,20 @@ import sys
 from itertools import accumulate
 from pathlib import Path
 
-from plotly.subplots import make_subplots
-
+from armor_async.report.document import document
 from armor_async.report.figures import Figures, Use, read_figures
 from benchmarks.simulator import simulator
 from benchmarks.speed.harness import ARMOR, table
 
 _SOME_ROWS_FAILED = 3
 _SIMULATED = {"latency": 1.0, "latency_spread": 0.5, "rpm": 15_000}
+_DRAW = """start(async () => {
+  const { rounds, shares, sums } = await unpack("study");
+  const cumulative = sums.map(([name, series]) => chart(name, "Cumulative", rounds, series, { stacked: true }));
+  const evolving = [{ name: "share", kind: "line", values: shares }];
+  const last = chart("Share still evolving", "In each round", rounds, evolving, { written: percent });
+  section("rounds", "By round and role", grid(cumulative, last));
+});"""
 _COLUMNS = {
     "Calls": ".2f",
     "Tokens in": ",.0f",
@@ -54,22 +60,18 @@ def tables(figures: Figures, caption: str) -> str:
 
 
 def plot(figures: Figures, caption: str, path: Path) -> None:
-    titles = [*(f"{name}, cumulative" for name in _COLUMNS), "Share still evolving"]
-    figure = make_subplots(rows=2, cols=4, subplot_titles=titles)
-    numbers = [played.round for played in figures.rounds]
-    for order, role in enumerate(figures.roles):
-        means = [per_query(played.roles.get(role, Use()), figures.queries) for played in figures.rounds]
-        colours = figure.layout.template.layout.colorway
-        style = {"name": role, "legendgroup": role, "marker_color": colours[order % len(colours)]}
-        for place, name in enumerate(_COLUMNS):
-            if None not in (values := [mean[name] for mean in means]):
-                cell = {"row": place // 4 + 1, "col": place % 4 + 1}
-                figure.add_bar(x=numbers, y=list(accumulate(values)), showlegend=place == 0, **style, **cell)
-    shares = [played.evolving_share for played in figures.rounds]
-    figure.add_scatter(x=numbers, y=shares, line_color="black", showlegend=False, row=2, col=3)
-    figure.update_yaxes(range=[0, 1.05], tickformat=".0%", row=2, col=3)
-    figure.update_xaxes(title="Round", dtick=1)
-    figure.update_layout(title=caption, barmode="stack").write_html(path)
+    means = {
+        role: [per_query(played.roles.get(role, Use()), figures.queries) for played in figures.rounds]
+        for role in figures.roles
+    }
+    sums = [
+        (name, [{"name": role, "values": list(accumulate(mean[name] for mean in own))} for role, own in means.items()])
+        for name, total in per_query(figures.total, figures.queries).items()
+        if total is not None
+    ]
+    rounds, shares = zip(*((played.round, played.evolving_share) for played in figures.rounds), strict=True)
+    study = {"rounds": rounds, "shares": shares, "sums": sums}
+    path.write_bytes(document("Cost study", _DRAW, {"study": study}, about=caption))
 
 
 def _run(arguments: list[str], simulate: bool) -> int:

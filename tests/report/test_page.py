@@ -23,7 +23,7 @@ def test_the_page_searches_filters_and_opens_a_query_offline(sim, armor, queries
         page.on("pageerror", lambda error: complaints.append(str(error)))
         page.on("request", lambda request: requests.append(request.url))
         open_report(page, out)
-        expect(page.locator(".js-plotly-plot")).to_have_count(8)
+        expect(page.locator("canvas[width]")).to_have_count(8)
         expect(page.locator("summary")).to_have_count(12)
 
         page.select_option("#filter", "failed")

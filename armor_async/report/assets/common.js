@@ -7,9 +7,12 @@ function el(name, ...children) {
   const [tag, ...classes] = name.split(".");
   const node = document.createElement(tag);
   node.classList.add(...classes.filter(Boolean));
-  for (const child of children.flat(2)) if (child) node.append(child);
+  for (const child of children.flat(Infinity)) if (child) node.append(child);
   return node;
 }
+
+const set = Object.assign;
+const button = (text, onclick) => set(el("button", text), { type: "button", onclick });
 
 function unpack(name) {
   const binary = atob(byId(`data-${name}`).textContent);
@@ -40,14 +43,43 @@ function duration(seconds) {
   return `${decimal(seconds / size)} ${unit}`;
 }
 
+// Wide tables scroll within their card, which the keyboard can reach.
 function table(header, rows) {
   const line = (cell) => (values) => el("tr", values.map((value) => el(cell, value)));
-  return rows.length ? el("div.card.tabular", el("table", line("th")(header), rows.map(line("td")))) : null;
+  return rows.length ? set(el("div.card.tabular", el("table", line("th")(header), rows.map(line("td")))), { tabIndex: 0 }) : null;
 }
 
-function fill(sectionId, ...children) {
-  const section = byId(sectionId);
-  section.append(el("div", ...children));
-  section.hidden = false;
-  byId("contents").append(Object.assign(el("a", section.firstElementChild.textContent), { href: `#${sectionId}` }));
+const tile = (name, value, detail) => el("div.card", el("span.muted", name), el("strong", value), el("p.muted", detail));
+const tiles = (...cards) => byId("main").append(el("div.tiles", cards));
+const grid = (...cards) => el("div.grid", cards);
+
+function section(id, title, ...children) {
+  byId("main").append(set(el("section", el("h2", title), children), { id, tabIndex: -1 }));
+  byId("contents").append(set(el("a", title), { href: `#${id}` }));
+}
+
+// Focus goes along, so that the next Tab starts from there.
+function jumpTo(node) {
+  node?.scrollIntoView();
+  node?.focus({ preventScroll: true });
+}
+
+function save(name, text) {
+  const href = URL.createObjectURL(new Blob([text]));
+  set(el("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+// `build` fills the page. Its sections did not exist when the browser looked for the address's.
+async function start(build) {
+  const { title, about, version, written_at: written } = await unpack("heading");
+  document.title = `${title} · armor report`;
+  byId("title").textContent = title;
+  byId("about").textContent = about;
+  byId("footer").textContent = `Written by armor-async ${version}, ${new Date(written * 1000).toLocaleString()}.`;
+  await build();
+  jumpTo(byId(location.hash.slice(1)));
+  await drawCharts();
+  document.body.dataset.state = "drawn";
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawCharts);
 }

@@ -7,22 +7,8 @@ function interval({ value, low, high }, written = points) {
 
 // Each series is a name and one estimate for each category.
 function intervalChart(title, caption, categories, series) {
-  const traces = () =>
-    series.map(([name, estimates], index) => ({
-      type: "bar",
-      name: label(name),
-      x: categories.map(label),
-      y: estimates.map(({ value }) => value),
-      marker: { color: seriesColour(index + 1) },
-      error_y: {
-        array: estimates.map(({ value, high }) => (high ?? value) - value),
-        arrayminus: estimates.map(({ value, low }) => value - (low ?? value)),
-        color: colour("text"),
-        thickness: 1,
-      },
-    }));
-  const layout = { barmode: "group", showlegend: true, x: { type: "category" }, y: { tickformat: ".0%", hoverformat: ".1%" } };
-  return el("div.grid", chart(title, caption, traces, layout));
+  const bars = series.map(([name, intervals]) => ({ name, intervals, values: intervals.map(({ value }) => value) }));
+  return grid(chart(title, caption, categories, bars, { written: percent }));
 }
 
 const source = (folder) => (folder ? `${folder}: ` : "");

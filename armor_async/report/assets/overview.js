@@ -4,28 +4,18 @@ const ADVICE = {
   unfinished: "The same command goes on from the saved calls.",
 };
 
-function about({ manifest, status }) {
-  if (!manifest) return "";
-  const { job, roles, settings } = manifest;
-  const shards = status?.parts[0].shard ? `${status.parts.length} shards` : null;
-  const plan = job.command === "run" ? `${job.method}, up to ${settings.rounds} rounds, patience ${settings.patience}` : `armor ${job.command}`;
-  return [plan, ...new Set(Object.values(roles).map((role) => role.model)), shards].filter(Boolean).join(" · ");
-}
-
 function showTotals({ figures, counts, throughput }) {
   const { total, queries, rounds } = figures;
-  const tile = (name, value, detail) => el("div.card", el("span.muted", name), el("strong", value), el("p.muted", detail));
   const each = queries ? `${dollars(total.cost_usd / queries)} a rubric` : "";
   const growth = queries && `${decimal(rounds[0].mean_criteria)} → ${decimal(rounds.at(-1).mean_criteria)} criteria each`;
-  const tiles = [
+  tiles(
     counts.total && tile("Rubrics", count(queries), `of ${count(counts.total)} queries`),
     queries && tile("Revised", percent(counts.revised / queries), growth),
     total.cost_usd == null ? tile("Cost", "unknown", "a model has no price") : tile("Cost", dollars(total.cost_usd), each),
     tile("Calls", count(total.calls), queries ? `${decimal(total.calls / queries)} a rubric` : ""),
     tile("Tokens", compact(tokensOf(total)), `${compact(total.input_tokens)} in, ${compact(total.output_tokens)} out`),
     tile("Time", duration(throughput.seconds), `${count((total.calls * 60) / (throughput.seconds || 1))} calls a minute`),
-  ];
-  byId("totals").append(...tiles.filter(Boolean));
+  );
 }
 
 const concernLine = (tag, amount, name, advice) => el(`${tag}.concern`, el("b", amount), el("span", el("span.label", name), " ", el("span.muted", advice)));
@@ -44,32 +34,20 @@ function showAttention(report) {
   const names = [...new Set([...Object.keys(labels), ...Object.keys(concerns)])].filter((name) => concerns[name]);
   const lines = names.map((name) => {
     const line = concernLine("button", count(concerns[name]), `${labels[name] ?? spaced(name)}.`, name === "failed" ? tally(report.failures) : ADVICE[name]);
-    line.addEventListener("click", () => jumpTo(name));
+    line.addEventListener("click", () => listOnly(name));
     return line;
   });
   lines.push(...runTroubles(report));
   const fine = report.counts.total && "Nothing. Every rubric was attacked, and every confirmed defect repaired.";
-  if (lines.length || fine) fill("attention", el("div.card", lines.length ? lines : fine));
+  if (lines.length || fine) section("attention", "Needs attention", el("div.card", lines.length ? lines : fine));
 }
 
-async function main() {
-  const parsed = new Promise((resume) => addEventListener("DOMContentLoaded", resume));
+start(async () => {
   const report = await unpack("overview");
-  document.title = `${report.name} · armor report`;
-  byId("title").textContent = report.name;
-  byId("about").textContent = about(report);
-  byId("footer").textContent = `Written by armor-async ${report.version}, ${new Date(report.written_at * 1000).toLocaleString()}.`;
   if (report.manifest) showTotals(report);
   showAttention(report);
   if (report.figures.rounds.length) showRounds(report);
-  if (report.evals.length) fill("evaluation", ...report.evals.map(evalSection));
-  if (report.audits.length) fill("audit", ...report.audits.map(auditSection));
+  if (report.evals.length) section("evaluation", "Evaluation", report.evals.map(evalSection));
+  if (report.audits.length) section("audit", "Audit", report.audits.map(auditSection));
   if (report.counts.total) await showQueries(report);
-  document.body.dataset.state = "usable";
-  await parsed; // Plotly comes last in the file
-  await drawCharts();
-  document.body.dataset.state = "drawn";
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawCharts);
-}
-
-main();
+});

@@ -65,7 +65,11 @@ function filtersFor(report) {
 }
 
 async function showQueries(report) {
-  fill("queries");
+  const named = (name, id, ...children) => set(el(name, children), { id });
+  const orders = [new Option("Worst first", "worst"), new Option("Dearest first", "cost"), new Option("Most rounds first", "rounds")];
+  const heading = el("div.row.heading", ["Id", "Query", "Rounds", "Criteria", "Cost"].map((name) => el("span", name)));
+  const controls = el("div.controls", named("input", "search"), named("select", "filter"), named("select", "order", orders), named("span.muted", "found"));
+  section("queries", "Queries", controls, named("p.muted", "left-out"), named("div.key", "key"), el("div.card.list", heading, named("div", "rows")), named("button", "more", "Show more"));
   const filters = filtersFor(report);
   const [search, filter, order, more, list] = ["search", "filter", "order", "more", "rows"].map(byId);
   filter.append(...[...filters].map(([name, [text]]) => new Option(text, name)));
@@ -97,9 +101,9 @@ async function showQueries(report) {
   select();
 }
 
-function jumpTo(concern) {
+function listOnly(concern) {
   byId("search").value = "";
   byId("filter").value = concern;
   byId("filter").dispatchEvent(new Event("input"));
-  byId("queries").scrollIntoView();
+  jumpTo(byId("queries"));
 }
