@@ -26,6 +26,10 @@ def together(*options: Decorator) -> Decorator:
     return decorate
 
 
+def _names(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[str, ...]:
+    return tuple(name.strip() for name in (text or "").split(",") if name.strip())
+
+
 verifier_options = together(
     option("--model", metavar="SPEC", help="The model for every role: provider:model[@base_url]."),
     option("--verifier", metavar="SPEC", help="The model that grades criteria.  [default: openai:gpt-6-luna]"),
@@ -74,6 +78,8 @@ negative_weights_option = option(
 selection_options = together(
     option("--query-column", metavar="NAME", help="The column that holds the query."),
     option("--id-column", metavar="NAME", help="The column that holds the id."),
+    option("--reference-column", metavar="NAME", help="The column that holds a known good answer or result."),
+    option("--keep-columns", metavar="A,B", callback=_names, help="Columns to carry to each record and export."),
     option("--first-turn", is_flag=True, help="Use a conversation's first user message, not its last."),
     option("--limit", type=int, metavar="N", help="Only the first N rows."),
     option("--sample", type=int, metavar="N", help="Only N rows, drawn at random."),
@@ -84,7 +90,7 @@ selection_options = together(
 
 _SELECTION = (
     *("query_column", "id_column", "first_turn", "limit", "sample", "dedupe"),
-    *("from_rubrics", "negative_weights"),
+    *("from_rubrics", "negative_weights", "reference_column", "keep_columns"),
 )
 
 

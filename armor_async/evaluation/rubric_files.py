@@ -4,23 +4,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from armor_async.errors import ConfigError
 from armor_async.evaluation.naming import name_of, query_key, unused
-from armor_async.formats import BadRow, NegativeWeights, Row, criteria_from, read_rows
-from armor_async.formats.fields import RowError, Unclear
+from armor_async.formats import NegativeWeights
 from armor_async.formats.queries import Layout
-from armor_async.formats.rows import content_id
-from armor_async.query import Failure, Query
-from armor_async.rubric import Rubric
-
-
-@dataclass(frozen=True, slots=True)
-class RubricRow:
-    """`initial` and `warnings` are empty unless the row records them."""
-
-    query: Query
-    initial: Rubric
-    warnings: list[str]
+from armor_async.formats.rubrics import RubricRow as RubricRow
+from armor_async.formats.rubrics import read_rubrics
+from armor_async.query import Failure
 
 
 @dataclass(slots=True)
@@ -50,26 +39,11 @@ def read_rubric_files(
 
 def _read(source: str, name: str, layout: Layout) -> RubricFile:
     file = RubricFile(name, source)
-    for row in read_rows([source], columns=[*layout.columns(), "initial_criteria", "warnings"]):
-        if isinstance(row, BadRow):
-            file.failures.append(Failure(row.digest, row.reason, f"{row.where}: {row.detail}"))
-            continue
-        try:
-            read = _rubric_row(row, layout)
-        except Unclear as error:
-            raise ConfigError(f"{row.where}: {error}") from None
-        except RowError as error:
-            file.failures.append(Failure(content_id(repr(row.fields)), error.reason, f"{row.where}: {error}"))
+    for row in read_rubrics(source, layout):
+        if isinstance(row, Failure):
+            file.failures.append(row)
         else:
-            file.by_query.setdefault(query_key(read.query.messages), []).append(read)
-            file.rows.append(read)
-            file.evolved |= read.initial not in ((), read.query.criteria)
-    if not file.by_query:
-        raise ConfigError(file.failures[0].detail if file.failures else f"{source} has no rows")
+            file.by_query.setdefault(query_key(row.query.messages), []).append(row)
+            file.rows.append(row)
+            file.evolved |= row.initial not in ((), row.query.criteria)
     return file
-
-
-def _rubric_row(row: Row, layout: Layout) -> RubricRow:
-    first, warnings = row.get("initial_criteria"), row.get("warnings")
-    initial = criteria_from({"criteria": first}, layout.negative_weights) if first else ()
-    return RubricRow(layout.query(row.fields), initial, [*map(str, warnings)] if isinstance(warnings, list) else [])

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, get_args
 
-from armor_async.formats.fields import Fields, RowError, Unclear, by_plain_name, is_blank
+from armor_async.formats.fields import Fields, RowError, Unclear, by_plain_name, is_blank, truth
 from armor_async.formats.values import clean_text, parse_json
-from armor_async.rubric import Criterion, Rubric
+from armor_async.rubric import Criterion, Grading, Rubric, Scale
 
 NegativeWeights = Literal["fault", "merit", "drop"]
 
@@ -18,6 +18,7 @@ RUBRIC_COLUMNS = (*_LISTS, *_TRAINER_COLUMNS, "items", "sections")
 _ANY_RUBRIC_COLUMN = frozenset(RUBRIC_COLUMNS)
 # What each format calls a criterion's text, and the weight that it gives one by default.
 _DEFAULT_WEIGHT = {"text": 1, "criterion": 1, "requirement": 10, "description": 1, "question": 100}
+CRITERION_COLUMNS = (*_DEFAULT_WEIGHT, "weight", "points", "required")
 _STRUCTURED = re.compile(r"""\s*(\[\s*[{"']|\{\s*["'])""")
 _PITFALL = re.compile(r"\s*pitfall( criteri(a|on))?\s*:", re.IGNORECASE)
 
@@ -36,6 +37,25 @@ def criteria_from(fields: Fields, negative_weights: NegativeWeights | None = Non
     if not 0 < sum(abs(float(criterion.weight)) for criterion in rubric) < math.inf:
         raise RowError("bad_rubric", "the weights are all zero, or too large to add up")
     return rubric
+
+
+def grading_from(fields: Fields) -> Grading | None:
+    """What the row's rubric was hardened against, if it says."""
+    columns = by_plain_name(fields)
+    said = {**columns, **(rubric_holder(columns) or {})}
+    scale, one_call = said.get("grading"), said.get("one_call")
+    if scale not in get_args(Scale):
+        if not is_blank(scale) and ("one_call" in said or "schema_version" in said):  # others use the word too
+            raise RowError("bad_rubric", "`grading` should be verdicts or levels")
+        if is_blank(one_call):
+            return None
+    return Grading("levels" if scale == "levels" else "verdicts", truth(one_call, "`one_call`"))
+
+
+def criterion_from(item: Fields, label: str) -> Criterion:
+    found = _criterion(by_plain_name(item), 1, False, "fault")
+    assert found
+    return found
 
 
 def rubric_holder(columns: Fields, levels: int = 3) -> Fields | None:
@@ -78,22 +98,23 @@ def _criterion(item: Fields, number: int, weighted: bool, negative: NegativeWeig
     name = next((name for name in _DEFAULT_WEIGHT if item.get(name)), "")
     text = item.get(name)
     if isinstance(text, Criterion):
-        return _criterion({"text": text.text, "weight": text.weight}, number, True, negative)
+        return _criterion({"text": text.text, "weight": text.weight, "required": text.required}, number, True, negative)
     if not isinstance(text, str) or is_blank(text):
         raise RowError("bad_rubric", f"criterion {number} has no text")
     if item.get("options") or item.get("choices") not in (None, [], ["no", "yes"]):
         raise RowError("bad_rubric", f"criterion {number} has a scale of options; only pass or fail is supported")
     pitfall = name != "text" and bool(_PITFALL.match(text))
     weight = _weight(item, number, weighted, -1 if pitfall else _DEFAULT_WEIGHT.get(name, 1))
+    required = truth(item.get("required"), f"`required` of criterion {number}")
     if weight >= 0 or negative == "fault":
-        return Criterion(clean_text(text), weight)
+        return Criterion(clean_text(text), weight, required)
     if negative is None and (pitfall or name == "description"):
         raise Unclear(
             "unclear_rubric",
             f"criterion {number} is a RaR pitfall, which may describe good or bad behaviour. Pass --negative-weights "
             "with fault (meeting it costs reward), merit (meeting it earns reward) or drop",
         )
-    return None if negative == "drop" else Criterion(clean_text(text), -weight if negative else weight)
+    return None if negative == "drop" else Criterion(clean_text(text), -weight if negative else weight, required)
 
 
 def _weight(item: Fields, number: int, weighted: bool, default: int) -> float:

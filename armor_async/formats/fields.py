@@ -57,6 +57,14 @@ def is_blank(value: object) -> bool:
     return value is None or value == [] or value != value
 
 
+def truth(cell: object, what: str) -> bool:
+    """As JSON, a spreadsheet or a person writes it. A blank is false."""
+    word = "no" if is_blank(cell) else str(cell).strip().lower().removesuffix(".0")
+    if word not in ("true", "yes", "y", "1", "false", "no", "n", "0"):
+        raise RowError("bad_rubric", f"{what} should be true or false")
+    return word in ("true", "yes", "y", "1")
+
+
 def listing(names: Iterable[str]) -> str:
     """Names for a message: few, short, and with control characters escaped."""
     shown = [repr(str(name)[:40]) for name in dict.fromkeys(names)]

@@ -1,16 +1,20 @@
 """A row as a query: which columns hold its task, its id and its rubric."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from armor_async.formats.criteria import RUBRIC_COLUMNS, NegativeWeights, criteria_from, rubric_holder
+import orjson
+
+from armor_async.formats.criteria import RUBRIC_COLUMNS, NegativeWeights, criteria_from, grading_from, rubric_holder
 from armor_async.formats.fields import Fields, RowError, Unclear, by_plain_name, is_blank, listing, lookup, plain
 from armor_async.formats.messages import CONVERSATION_COLUMNS, content_of, messages_from
-from armor_async.formats.values import clean_text
-from armor_async.query import Message, Query
+from armor_async.formats.rows import Row, content_id
+from armor_async.formats.values import clean_text, json_ready
+from armor_async.query import Failure, Message, Query
 
 QUERY_COLUMNS = (*CONVERSATION_COLUMNS, "prompt", "query", "question", "instruction", "input")
 _LAST_RESORTS = ("problem", "text", "prompts", "queries", "questions")
@@ -30,12 +34,17 @@ class Layout:
     first_turn: bool = False
     from_rubrics: bool | None = None
     negative_weights: NegativeWeights | None = None
+    reference_column: str | None = None
+    keep_columns: tuple[str, ...] = ()
+
+    def named_columns(self) -> list[str]:
+        return [name for name in (self.query_column, self.id_column, self.reference_column, *self.keep_columns) if name]
 
     def columns(self) -> list[str]:
         """Every column that may be used."""
         usual = (*QUERY_COLUMNS, *_LAST_RESORTS, "context", "system", "system_prompt")
-        query = [self.query_column] if self.query_column else usual
-        return [*query, *([self.id_column] if self.id_column else ID_COLUMNS), *RUBRIC_COLUMNS]
+        found = [*(() if self.query_column else usual), *(() if self.id_column else ID_COLUMNS)]
+        return [*self.named_columns(), *found, *RUBRIC_COLUMNS, "grading", "one_call", "columns"]
 
     def has_query_column(self, fields: Fields) -> bool:
         if self.query_column:
@@ -43,7 +52,7 @@ class Layout:
         columns, _ = _columns(fields)
         return any(name in columns for name in (*QUERY_COLUMNS, *_LAST_RESORTS))
 
-    def query(self, fields: Fields) -> Query:
+    def query(self, fields: Fields, source: str = "") -> Query:
         columns, has_rubric = _columns(fields)
         messages = self._messages(fields, columns, self.first_turn)
         if has_rubric and self.from_rubrics is None:
@@ -54,8 +63,19 @@ class Layout:
         criteria = criteria_from(fields, self.negative_weights) if self.from_rubrics else ()
         if criteria and self.first_turn and messages != self._messages(fields, columns, first_turn=False):
             raise Unclear("unclear_rubric", "the rubric is for the last turn, so it cannot go with --first-turn")
-        query = Query(self.given_id(fields, columns), messages, criteria)
+        grading = grading_from(fields) if criteria else None
+        carried = fields.get("columns") if has_rubric else None
+        kept = dict(carried) if isinstance(carried, Mapping) else {}
+        kept |= {name: named_cell(fields, name) for name in self.keep_columns}
+        reference = _reference(named_cell(fields, self.reference_column)) if self.reference_column else None
+        query = Query(self.given_id(fields, columns), messages, criteria, grading, reference, json_ready(kept), source)
         return query if query.id else replace(query, id=query.digest()[:16])
+
+    def failure(self, row: Row, error: RowError) -> Failure:
+        name = ""
+        with suppress(RowError):
+            name = self.given_id(row.fields)
+        return Failure(name or content_id(repr(row.fields)), error.reason, f"{row.where}: {error}")
 
     def given_id(self, fields: Fields, columns: Fields | None = None) -> str:
         """Empty if the row has none."""
@@ -105,6 +125,22 @@ def to_query(
         from_rubrics=from_rubrics,
         negative_weights=negative_weights,
     ).query(value)
+
+
+def named_cell(fields: Fields, name: str, default: Any = None) -> Any:
+    """A column of the row or, in a record, one that was carried to it."""
+    carried = fields.get("columns")
+    return lookup(fields, name, lookup(carried, name, default) if isinstance(carried, Mapping) else default)
+
+
+def _reference(cell: Any) -> str | None:
+    if is_blank(cell):
+        return None
+    last = cell[-1] if isinstance(cell, list) else cell
+    if isinstance(last, Mapping) and ("role" in last or "from" in last):
+        return content_of(last, 1)
+    ready = json_ready(cell)
+    return ready if isinstance(ready, str) else orjson.dumps(ready).decode()
 
 
 def _columns(fields: Fields) -> tuple[Fields, bool]:

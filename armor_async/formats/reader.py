@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, replace
 from hashlib import blake2b
 from itertools import chain, islice
@@ -13,13 +13,11 @@ from armor_async.formats.containers import count_rows, rows_of
 from armor_async.formats.criteria import NegativeWeights, rubric_holder
 from armor_async.formats.fields import RowError, Unclear, by_plain_name, listing
 from armor_async.formats.input_digest import InputDigest
-from armor_async.formats.queries import ABSENT, Layout
-from armor_async.formats.rows import BadRow, Row, content_id
+from armor_async.formats.queries import ABSENT, Layout, named_cell
+from armor_async.formats.rows import HEAD, BadRow, Row
 from armor_async.formats.sources import Source, resolve
 from armor_async.formats.tally import Tally
 from armor_async.query import Failure, Query
-
-_HEAD = 100  # rows that show a file's layout; trouble further down is one row's failure
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -87,7 +85,7 @@ class QueryReader:
         # A mistake in the last file should show before anything is paid for the first.
         for source in self._sources:
             if not source.once:
-                for _ in islice(self._read(source), _HEAD):
+                for _ in islice(self._read(source), HEAD):
                     pass
         with closing(Tally()) as seen:
             named = self._named(seen)
@@ -120,20 +118,14 @@ class QueryReader:
         rows = rows_of(source, self.selection.columns())
         for number, row in enumerate(chain(_checked_head(rows, source, self.selection), rows)):
             if isinstance(row, BadRow):
-                yield row, Failure(row.digest, row.reason, f"{row.where}: {row.detail}")
+                yield row, row.failure()
                 continue
             try:
-                yield row, self.selection.query(row.fields)
+                yield row, self.selection.query(row.fields, row.where)
             except RowError as error:
-                if isinstance(error, Unclear) and number < _HEAD:
+                if isinstance(error, Unclear) and number < HEAD:
                     raise ConfigError(f"{row.where}: {error}. {_column_list([row])}") from None
-                yield row, Failure(self._failure_id(row), error.reason, f"{row.where}: {error}")
-
-    def _failure_id(self, row: Row) -> str:
-        with suppress(RowError):
-            if given := self.selection.given_id(row.fields):
-                return given
-        return content_id(repr(row.fields))
+                yield row, self.selection.failure(row, error)
 
 
 def _is_submission(row: Row, item: Query | Failure) -> bool:
@@ -144,7 +136,7 @@ def _checked_head(rows: Iterator[Row | BadRow], source: Source, layout: Layout) 
     """Reads no more rows than it takes to see that the file has the columns that are needed."""
     head: list[Row | BadRow] = []
     lacking: list[str] | None = None
-    for row in islice(rows, _HEAD):
+    for row in islice(rows, HEAD):
         head.append(row)
         if isinstance(row, Row):
             lacking = [need for need in _lacking(row, layout) if lacking is None or need in lacking]
@@ -158,11 +150,11 @@ def _checked_head(rows: Iterator[Row | BadRow], source: Source, layout: Layout) 
 
 
 def _lacking(row: Row, layout: Layout) -> Iterator[str]:
-    if not layout.has_query_column(row.fields):
-        named = layout.query_column
-        yield f"there is no column {named!r}" if named else "no query column was found. Name one with --query-column"
-    if layout.id_column and row.get(layout.id_column, ABSENT) is ABSENT:
-        yield f"there is no column {layout.id_column!r}"
+    if not layout.query_column and not layout.has_query_column(row.fields):
+        yield "no query column was found. Name one with --query-column"
+    for name in layout.named_columns():
+        if named_cell(row.fields, name, ABSENT) is ABSENT:
+            yield f"there is no column {name!r}"
     if layout.from_rubrics and rubric_holder(by_plain_name(row.fields)) is None:
         yield "--from-rubrics found no list of criteria"
 

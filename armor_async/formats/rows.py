@@ -5,7 +5,9 @@ from hashlib import sha256
 from typing import Any
 
 from armor_async.formats.fields import RowError, lookup
+from armor_async.query import Failure
 
+HEAD = 100  # rows that show a file's layout; trouble further down is one row's failure
 MAX_ROW = 16_000_000  # characters; a million-token context holds about a quarter of this
 MAX_DOCUMENT = 64_000_000  # characters in a JSON file that is one object, which cannot be streamed
 MAX_SKIPPED = 256_000_000  # characters of oversized rows, after which the file is refused
@@ -53,6 +55,9 @@ class BadRow:
     @property
     def where(self) -> str:
         return f"{self.file}, line {self.line}"
+
+    def failure(self) -> Failure:
+        return Failure(self.digest, self.reason, f"{self.where}: {self.detail}")
 
 
 def content_id(content: str) -> str:

@@ -1,7 +1,10 @@
 """JSON values within the limits, holding only text that can be written out again."""
 
 import json
+import math
 import re
+from collections.abc import Mapping
+from datetime import date, time
 from typing import Any
 
 from armor_async.formats.fields import RowError
@@ -50,6 +53,21 @@ def not_json(error: ValueError) -> str:
     if isinstance(error, json.JSONDecodeError):
         return f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
     return "not valid JSON: a number has too many digits"
+
+
+def json_ready(value: Any) -> Any:
+    """What JSON readers cannot hold, such as a decimal, bytes or a 30-digit id, becomes text, and NaN null."""
+    if isinstance(value, str):
+        return clean_text(value)
+    if isinstance(value, Mapping):
+        return {str(name): json_ready(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_ready(item) for item in value]
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if value is None or (isinstance(value, int) and -(2**63) <= value < 2**64):
+        return value
+    return value.isoformat() if isinstance(value, date | time) else str(value)
 
 
 def cleaned(value: Any) -> Any:

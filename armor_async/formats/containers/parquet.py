@@ -64,12 +64,14 @@ def parquet_rows(stream: Any, file: str, wanted: Collection[str]) -> Iterator[Ro
 def _leaves(parquet: Any, wanted: Collection[str]) -> list[int]:
     """The stored columns to read. WildChat keeps hashed IPs and headers in each message: they stay on disk."""
     paths = parquet.reader.column_paths
+    if not wanted:
+        return list(range(len(paths)))
     with_roles = {path[0] for path in paths if path[1:2] == ["list"] and path[3:] == ["role"]}
     conversations = with_roles & {path[0] for path in paths if path[3:4] == ["content"]}
     return [
         leaf
         for leaf, path in enumerate(paths)
-        if not wanted or plain(path[0]) in wanted
+        if plain(path[0]) in wanted
         if path[0] not in conversations or path[3] in _MESSAGE_FIELDS
     ]
 
