@@ -11,10 +11,9 @@ import os
 from dataclasses import dataclass
 
 from datasets import load_dataset
-from transformers import AutoTokenizer
 from trl import GRPOConfig, GRPOTrainer, TrlParser
 
-from armor_async.trainers.trl import RubricReward, reasoning_of
+from armor_async.trainers.trl import RubricReward
 
 
 @dataclass
@@ -48,7 +47,7 @@ def main() -> None:
         model=run.model,
         args=config,
         train_dataset=load_dataset(kind, data_files=run.data, split="train"),
-        reward_funcs=RubricReward(reasoning=reasoning_of(AutoTokenizer.from_pretrained(run.model))),
+        reward_funcs=RubricReward(),
     )
     trainer.train()
     trainer.save_state()

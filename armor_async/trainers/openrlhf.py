@@ -12,7 +12,7 @@ from typing import Any
 from armor_async.log import logger
 from armor_async.scoring import RubricLike, Score
 from armor_async.trainers.monitor import Monitor, reward_of, sign_fields
-from armor_async.trainers.shared import scorer_and_monitor
+from armor_async.trainers.shared import parts_for
 
 _ANCHOR_CHARACTERS = 48
 _LONGEST_ANCHOR = 1536
@@ -23,8 +23,9 @@ _MOST_GROWTH = 1.2, 64
 def reward_func(queries: Sequence[str], prompts: Sequence[str], labels: Sequence[RubricLike]) -> dict[str, Any]:
     """Raises if there is no score. Settings come from ARMOR_* variables."""
     try:
-        scorer, monitor = scorer_and_monitor()
-        return reply_for(labels, scorer.score_many_blocking(pairs_from(queries, prompts, labels)), monitor)
+        scorer, monitor, policy = parts_for()
+        answers = policy.answers(pairs_from(queries, prompts, labels))
+        return reply_for(labels, scorer.score_many_blocking(answers), monitor)
     except Exception as error:  # OpenRLHF hides it, and fails later with a message about something else
         logger().critical("reward_failed", error=f"{type(error).__name__}: {error}")
         raise

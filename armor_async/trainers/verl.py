@@ -7,7 +7,7 @@ from typing import Any
 
 from armor_async.scoring import RubricLike
 from armor_async.trainers.monitor import reward_of, sign_fields
-from armor_async.trainers.shared import scorer_and_monitor
+from armor_async.trainers.shared import parts_for
 
 
 async def compute_score(
@@ -20,7 +20,7 @@ async def compute_score(
     **options: Any,
 ) -> dict[str, float]:
     """Raises if there is no score, and verl drops the rollout. `options` are Scorer's, and `max_error_rate`."""
-    scorer, monitor = scorer_and_monitor(**options)
-    score = await scorer.score(ground_truth, solution_str)
+    scorer, monitor, policy = parts_for(**options)
+    [score] = await scorer.score_many(policy.answers([(ground_truth, solution_str, "")]))
     monitor.observe([str(ground_truth)], [score])
     return {"score": reward_of(score), **sign_fields(score)}

@@ -5,7 +5,6 @@ import inspect
 import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -15,7 +14,7 @@ from armor_async import ConfigError, Score
 from armor_async.trainers import shared
 from armor_async.trainers.monitor import Monitor, RewardUnavailable, TooManyErrors, signs
 from armor_async.trainers.openrlhf import response_in
-from armor_async.trainers.trl import RubricReward, reasoning_of
+from armor_async.trainers.trl import RubricReward
 from tests.scoring.support import rubric
 
 RUBRIC = json.dumps(rubric())
@@ -130,8 +129,3 @@ def test_the_monitor_forgives_one_group_and_forgets_an_outage(capsys):
     with pytest.raises(TooManyErrors):
         monitor.observe("c" * 1024, [BAD] * 300 + [GOOD] * 724)
     monitor.observe("d" * 1024, [GOOD] * 1024)
-
-
-@pytest.mark.parametrize(("ending", "reasoning"), [("", "auto"), ("<think>\n", "opened"), ("<think></think>", "auto")])
-def test_the_template_shows_whether_reasoning_is_open(ending, reasoning):
-    assert reasoning_of(SimpleNamespace(apply_chat_template=lambda *_, **__: PROMPT + ending)) == reasoning

@@ -1,0 +1,61 @@
+"""The answer within a policy's output: all that a user would see, and nothing else.
+
+layouts     finds the assistant's turns in text, messages, parts or a provider's reply
+policy      how a policy marks its reasoning, from a setting or a templated prompt
+markup      takes reasoning, tool traffic and end tokens out of a turn
+"""
+
+from contextlib import suppress
+from typing import Literal
+
+from armor_async.formats.answers.layouts import Response, response_in_cell, turns_in
+from armor_async.formats.answers.markup import visible
+from armor_async.formats.answers.policy import (
+    UnclearAnswer,
+    exported_reasoning,
+    format_for,
+    format_named,
+    stated_reasoning,
+)
+
+__all__ = [
+    "Answer",
+    "Reasoning",
+    "Response",
+    "UnclearAnswer",
+    "answer_of",
+    "exported_reasoning",
+    "format_named",
+    "response_in_cell",
+    "stated_reasoning",
+]
+
+Reasoning = Literal["auto", "opened", "none"]
+
+
+class Answer(str):
+    """A response that is already the answer, and is graded as it stands."""
+
+    __slots__ = ()
+
+
+def answer_of(response: object, reasoning: str = "auto", prompt: str = "", *, strict: bool = True) -> str:
+    """Raises ValueError if this is no response, and UnclearAnswer if the answer depends on what was not stated.
+
+    `prompt` is the templated prompt. Without `strict`, markup that is foreign to a known format is ordinary text.
+    """
+    if isinstance(response, Answer):
+        return str(response)
+    policy = format_for(reasoning, prompt)
+    return "\n\n".join(text for turn in turns_in(response) for text in visible(turn, policy, strict) if text)
+
+
+def opens_reasoning(prompt: str) -> bool:
+    return format_for("auto", prompt).opened
+
+
+def protected(answer: str) -> Response:
+    with suppress(UnclearAnswer):
+        if answer_of(answer) == answer:
+            return answer
+    return [{"role": "assistant", "content": answer, "reasoning": "-"}]
