@@ -18,7 +18,7 @@ from armor_async.report.spreadsheet import rounds_csv
 from armor_async.report.story import CONCERNS, OUTCOME_MEANINGS
 from armor_async.report.throughput import throughput_of
 
-_SCRIPTS = ("rounds.js", "evaluations.js", "queries.js", "overview.js")
+_SCRIPTS = ("list.js", "rounds.js", "evaluations.js", "queries.js", "overview.js")
 _STORIES_A_PACK = 25
 
 

@@ -30,7 +30,7 @@ def measure(bench: Bench, out: Path) -> Figures:
         began = time.monotonic()
         open_report(page, out)
         opened = time.monotonic()
-        page.fill("#search", "no query has these words")
+        page.get_by_label("Search").fill("no query has these words")
         page.wait_for_selector("summary", state="detached", strict=False)
         return {
             "build": done.seconds,

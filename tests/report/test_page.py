@@ -26,10 +26,10 @@ def test_the_page_searches_filters_and_opens_a_query_offline(sim, armor, queries
         expect(page.locator("canvas[width]")).to_have_count(8)
         expect(page.locator("summary")).to_have_count(12)
 
-        page.select_option("#filter", "failed")
+        page.get_by_label("Filter").select_option("failed")
         expect(page.locator("summary .id")).to_have_text(["blank"])
-        page.select_option("#filter", "all")
-        page.fill("#search", "NEEDLE")
+        page.get_by_label("Filter").select_option("all")
+        page.get_by_label("Search").fill("NEEDLE")
         expect(page.locator("summary .id")).to_have_text(["odd"])
         page.click("summary")
         expect(page.locator(".story .text").first).to_have_text(MARKUP)

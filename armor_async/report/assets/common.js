@@ -78,7 +78,8 @@ async function start(build) {
   byId("about").textContent = about;
   byId("footer").textContent = `Written by armor-async ${version}, ${new Date(written * 1000).toLocaleString()}.`;
   await build();
-  jumpTo(byId(location.hash.slice(1)));
+  jumpTo(byId(location.hash.slice(1).split("?")[0]));
+  dispatchEvent(new Event("built"));
   await drawCharts();
   document.body.dataset.state = "drawn";
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawCharts);

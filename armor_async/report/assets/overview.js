@@ -29,7 +29,7 @@ function runTroubles({ status, figures: { total } }) {
   return [...troubles, ...(status?.progress.notes ?? []).map((note) => concernLine("div", "note", note))];
 }
 
-function showAttention(report) {
+function showAttention(report, listOnly) {
   const { concerns, concern_labels: labels } = report;
   const names = [...new Set([...Object.keys(labels), ...Object.keys(concerns)])].filter((name) => concerns[name]);
   const lines = names.map((name) => {
@@ -45,9 +45,10 @@ function showAttention(report) {
 start(async () => {
   const report = await unpack("overview");
   if (report.manifest) showTotals(report);
-  showAttention(report);
+  let listOnly;
+  showAttention(report, (concern) => listOnly(concern));
   if (report.figures.rounds.length) showRounds(report);
   if (report.evals.length) section("evaluation", "Evaluation", report.evals.map(evalSection));
   if (report.audits.length) section("audit", "Audit", report.audits.map(auditSection));
-  if (report.counts.total) await showQueries(report);
+  if (report.counts.total) listOnly = await showQueries(report);
 });

@@ -1,13 +1,14 @@
-const PAGE_SIZE = 50;
 const QUOTED = new Set(["system", "user", "assistant", "attack"]);
-const ORDERS = {
-  cost: (a, b) => b.cost_usd - a.cost_usd,
-  rounds: (a, b) => b.outcomes.length - a.outcomes.length,
-};
+const ORDERS = new Map([
+  ["worst", ["Worst first", () => 0]],
+  ["cost", ["Dearest first", (a, b) => b.cost_usd - a.cost_usd]],
+  ["rounds", ["Most rounds first", (a, b) => b.outcomes.length - a.outcomes.length]],
+]);
 
-function dot(outcome) {
-  const node = Object.assign(el("i.dot"), { title: outcome });
-  node.style.background = `var(--${outcome})`;
+// A letter as well as a colour. Two outcomes start with an I.
+function outcomeMark(outcome) {
+  const node = set(el("b.mark", outcome === "inconclusive" ? "?" : outcome[0].toUpperCase()), { title: outcome, role: "img", ariaLabel: outcome });
+  node.style.background = `color-mix(in srgb, var(--${outcome}) 70%, white)`;
   return node;
 }
 
@@ -38,18 +39,15 @@ async function drawStory(row, report) {
   return el("div.story", el("p.muted", el("span.id", id), spent), chapters.map(drawChapter));
 }
 
-function drawRow(row, report) {
+function cellsOf(row) {
   const [before, after] = row.criteria ?? [];
-  const cells = [
-    Object.assign(el("span.id", row.id), { title: row.id }),
-    el("span", row.concerns.map((concern) => el("span.tag", spaced(concern))), el("bdi", row.text.slice(0, 300))),
-    el("span", row.outcomes.map(dot)),
+  return [
+    set(el("span.id", row.id), { title: row.id }),
+    el("span", el("bdi.opening", row.text), row.concerns.map((concern) => el("span.tag", spaced(concern)))),
+    el("span", row.outcomes.map(outcomeMark)),
     el("span", before === after ? count(after) : `${before} → ${after}`),
     el("span", dollars(row.cost_usd)),
   ];
-  const node = el("details", el("summary.row", cells));
-  node.addEventListener("toggle", async () => node.append(await drawStory(row, report)), { once: true });
-  return node;
 }
 
 function filtersFor(report) {
@@ -65,45 +63,16 @@ function filtersFor(report) {
 }
 
 async function showQueries(report) {
-  const named = (name, id, ...children) => set(el(name, children), { id });
-  const orders = [new Option("Worst first", "worst"), new Option("Dearest first", "cost"), new Option("Most rounds first", "rounds")];
-  const heading = el("div.row.heading", ["Id", "Query", "Rounds", "Criteria", "Cost"].map((name) => el("span", name)));
-  const controls = el("div.controls", named("input", "search"), named("select", "filter"), named("select", "order", orders), named("span.muted", "found"));
-  section("queries", "Queries", controls, named("p.muted", "left-out"), named("div.key", "key"), el("div.card.list", heading, named("div", "rows")), named("button", "more", "Show more"));
-  const filters = filtersFor(report);
-  const [search, filter, order, more, list] = ["search", "filter", "order", "more", "rows"].map(byId);
-  filter.append(...[...filters].map(([name, [text]]) => new Option(text, name)));
-  byId("left-out").textContent = report.left_out.join(" ");
-  byId("key").append(...Object.entries(report.outcome_meanings).map(([name, title]) => Object.assign(el("span", dot(name), name), { title })));
-
-  const rows = await unpack("rows");
-  let found = [];
-
-  function showMore() {
-    list.append(...found.slice(list.childElementCount, list.childElementCount + PAGE_SIZE).map((row) => drawRow(row, report)));
-    more.hidden = list.childElementCount === found.length;
-  }
-
-  function select() {
-    const wanted = search.value.trim();
-    const words = wanted.toLowerCase().split(/\s+/).filter(Boolean);
-    const matches = (row) => words.every((word) => (row.searched ??= `${row.id} ${row.text}`.toLowerCase()).includes(word));
-    found = rows.filter(filters.get(filter.value)[1]).filter(matches);
-    if (order.value in ORDERS) found.sort(ORDERS[order.value]);
-    if (wanted) found.sort((a, b) => (b.id === wanted) - (a.id === wanted));
-    byId("found").textContent = `${count(found.length)} of ${count(rows.length)}`;
-    list.replaceChildren();
-    showMore();
-  }
-
-  for (const control of [search, filter, order]) control.addEventListener("input", select);
-  more.addEventListener("click", showMore);
-  select();
-}
-
-function listOnly(concern) {
-  byId("search").value = "";
-  byId("filter").value = concern;
-  byId("filter").dispatchEvent(new Event("input"));
-  jumpTo(byId("queries"));
+  const key = Object.entries(report.outcome_meanings).map(([name, meaning]) => el("span", outcomeMark(name), ` ${name}: ${meaning}`));
+  const use = ["Ticked ids are saved one a line, for ", el("span.id", "armor export --exclude ids.txt"), " or ", el("span.id", "armor run --redo ids.txt"), "."];
+  return listSection("queries", "Queries", {
+    rows: await unpack("rows"),
+    columns: ["Id", "Query", "Rounds", "Criteria", "Cost"],
+    cells: cellsOf,
+    detail: (row) => drawStory(row, report),
+    filters: filtersFor(report),
+    orders: ORDERS,
+    file: "ids.txt",
+    notes: [el("p.muted", use), el("p.muted", report.left_out.join(" ")), el("div.key", key)],
+  });
 }
