@@ -75,21 +75,30 @@ negative_weights_option = option(
     help="What a criterion with a negative weight describes, where the format leaves that open.",
 )
 
+keep_columns_option = option(
+    "--keep-columns", metavar="A,B", callback=_names, help="Columns to carry to each record and export."
+)
+
+near_duplicates_option = option(
+    "--drop-near-duplicates", is_flag=True, help="Drop queries that repeat an earlier one but for a few words."
+)
+
 selection_options = together(
     option("--query-column", metavar="NAME", help="The column that holds the query."),
     option("--id-column", metavar="NAME", help="The column that holds the id."),
     option("--reference-column", metavar="NAME", help="The column that holds a known good answer or result."),
-    option("--keep-columns", metavar="A,B", callback=_names, help="Columns to carry to each record and export."),
+    keep_columns_option,
     option("--first-turn", is_flag=True, help="Use a conversation's first user message, not its last."),
     option("--limit", type=int, metavar="N", help="Only the first N rows."),
     option("--sample", type=int, metavar="N", help="Only N rows, drawn at random."),
     option("--dedupe", is_flag=True, help="Drop queries that repeat an earlier one."),
+    near_duplicates_option,
     option("--from-rubrics/--no-from-rubrics", default=None, help="Harden the rubrics that the rows already have."),
     negative_weights_option,
 )
 
 _SELECTION = (
-    *("query_column", "id_column", "first_turn", "limit", "sample", "dedupe"),
+    *("query_column", "id_column", "first_turn", "limit", "sample", "dedupe", "drop_near_duplicates"),
     *("from_rubrics", "negative_weights", "reference_column", "keep_columns"),
 )
 

@@ -2,9 +2,8 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from hashlib import blake2b
 from itertools import chain, islice
 from typing import NamedTuple, get_args
 
@@ -12,6 +11,7 @@ from armor_async.errors import ConfigError
 from armor_async.formats.containers import count_rows, rows_of
 from armor_async.formats.criteria import NegativeWeights, rubric_holder
 from armor_async.formats.fields import RowError, Unclear, by_plain_name, listing
+from armor_async.formats.ids import distinct_id, hashed
 from armor_async.formats.input_digest import InputDigest
 from armor_async.formats.queries import ABSENT, Layout, named_cell
 from armor_async.formats.rows import HEAD, BadRow, Row
@@ -28,6 +28,7 @@ class Selection(Layout):
     sample: int | None = None
     seed: int = 0
     dedupe: bool = False
+    drop_near_duplicates: bool = False
     shard: tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
@@ -44,13 +45,9 @@ class _Named(NamedTuple):
     renamed: bool
 
 
-def _hash(text: str, purpose: bytes) -> bytes:
-    return blake2b(text.encode(), digest_size=16, person=purpose).digest()
-
-
 def shard_of(query_id: str, shards: int) -> int:
     """The same on every machine and in every version."""
-    return int.from_bytes(_hash(query_id, b"shard")) % shards
+    return int.from_bytes(hashed(query_id, b"shard")) % shards
 
 
 class QueryReader:
@@ -87,8 +84,10 @@ class QueryReader:
             if not source.once:
                 for _ in islice(self._read(source), HEAD):
                     pass
-        with closing(Tally()) as seen:
-            named = self._named(seen)
+        with ExitStack() as opened:
+            named = self._named(opened.enter_context(closing(Tally())))
+            if self.selection.drop_near_duplicates:
+                named = self._without_near_duplicates(named, opened)
             if self.selection.sample:
                 named = _sample(named, self.selection.sample, self.selection.seed)
             for item, renamed in islice(named, self.selection.limit):
@@ -104,15 +103,23 @@ class QueryReader:
 
     def _named(self, seen: Tally) -> Iterator[_Named]:
         for row, item in chain.from_iterable(map(self._read, self._sources)):
-            name = item.id
-            while (times := seen.add(_hash(name, b"id"))) > 1:
-                name = f"{name}#{times}"
+            name = distinct_id(item.id, seen)
             # An autorubric dataset repeats its query for each submission that it grades.
             dedupe = self.selection.dedupe or (isinstance(row, Row) and _is_submission(row, item))
-            if dedupe and isinstance(item, Query) and seen.add(_hash(item.digest(), b"content")) > 1:
+            if dedupe and isinstance(item, Query) and seen.add(hashed(item.digest(), b"content")) > 1:
                 self.dropped += self._in_shard(name)
             else:
                 yield _Named(item, False) if name == item.id else _Named(replace(item, id=name), True)
+
+    def _without_near_duplicates(self, rows: Iterator[_Named], opened: ExitStack) -> Iterator[_Named]:
+        from armor_async.formats.near_duplicates import NearDuplicates
+
+        index = opened.enter_context(closing(NearDuplicates()))
+        for row in rows:
+            if isinstance(row.item, Query) and index.repeats(row.item):
+                self.dropped += self._in_shard(row.item.id)
+            else:
+                yield row
 
     def _read(self, source: Source) -> Iterator[tuple[Row | BadRow, Query | Failure]]:
         rows = rows_of(source, self.selection.columns())
@@ -165,6 +172,6 @@ def _column_list(rows: Sequence[Row | BadRow]) -> str:
 
 def _sample(rows: Iterator[_Named], size: int, seed: int) -> Iterator[_Named]:
     """The rows whose ids hash lowest, in input order, so a smaller sample lies within a larger one."""
-    chosen = heapq.nsmallest(size, enumerate(rows), key=lambda entry: _hash(f"{seed}:{entry[1].item.id}", b"sample"))
+    chosen = heapq.nsmallest(size, enumerate(rows), key=lambda entry: hashed(f"{seed}:{entry[1].item.id}", b"sample"))
     for _, row in sorted(chosen, key=lambda entry: entry[0]):
         yield row

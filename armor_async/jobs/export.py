@@ -1,148 +1,146 @@
-"""Rubrics in the shapes that trainers and other graders read. Every one of them reads back."""
+"""From runs and files of rubrics to a training set: what is left out, what is added, and which rows validate."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
-from itertools import islice
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
 
 from armor_async.errors import ConfigError
-from armor_async.jobs.score_inputs import RubricRow
-from armor_async.query import Failure, Query
-from armor_async.scoring import rubric_row, rubric_text
-from armor_async.scoring.healthbench import Tags
-from armor_async.store.files import json_line, replace_file
+from armor_async.formats.exports import FORMATS, Format, Json
+from armor_async.formats.ids import distinct_id, hashed, in_validation
+from armor_async.formats.queries import Layout
+from armor_async.formats.rubrics import RubricRow, read_rubrics
+from armor_async.formats.tally import Tally
+from armor_async.jobs.export_files import Split, write_splits
+from armor_async.query import Failure
+from armor_async.rubric import Rubric, with_added
+from armor_async.store.folder import RunFolder
 
-Json = dict[str, Any]
-
-_ROWS_PER_GROUP = 2000
-
-
-def _prompt(query: Query) -> Any:
-    return rubric_row(query)["messages"]
+SKIPPED_BY_DEFAULT = frozenset({"unfit"})
 
 
-def _trl(row: RubricRow, index: int) -> Json:
-    return {"id": row.query.id, "prompt": _prompt(row.query), "rubric": rubric_text(row.query)}
-
-
-def _verl(row: RubricRow, index: int) -> Json:
-    return {
-        "data_source": "armor",
-        "prompt": _prompt(row.query),
-        "reward_model": {"style": "rule", "ground_truth": rubric_text(row.query)},
-        "extra_info": {"index": index, "id": row.query.id},
-    }
-
-
-def _openrlhf(row: RubricRow, index: int) -> Json:
-    return {"id": row.query.id, "prompt": _prompt(row.query), "label": rubric_text(row.query)}
-
-
-def _healthbench(row: RubricRow, index: int) -> Json:
-    query = row.query
-    if not any(criterion.weight > 0 for criterion in query.criteria):
-        raise ValueError("HealthBench cannot score a rubric without a positive weight")
-    tags = row.tags or Tags((), ((),) * len(query.criteria))
-    return {
-        "prompt_id": query.id,
-        "prompt": _prompt(query),
-        "example_tags": tags.example,
-        "rubrics": [
-            {"criterion": criterion.text, "points": criterion.weight, "tags": names}
-            for criterion, names in zip(query.criteria, tags.criteria, strict=True)
-        ],
-        "ideal_completions_data": None,
-    }
-
-
-def _autorubric(row: RubricRow, index: int) -> Json:
-    query = row.query
-    turns = [f"{message.role}: {message.content}" for message in query.messages]
-    return {
-        "description": query.id,
-        "prompt": "\n\n".join(turns) if len(turns) > 1 else query.messages[0].content,
-        "submission": "",
-        # autorubric passes over the id and the messages, which keep a conversation whole on the way back.
-        "rubric": {
-            "id": query.id,
-            "messages": _prompt(query),
-            "criteria": [{"requirement": criterion.text, "weight": criterion.weight} for criterion in query.criteria],
-        },
-    }
-
-
-def _write_lines(out: Path, rows: Iterator[Json]) -> None:
-    replace_file(out, (json_line(row) + b"\n" for row in rows))
-
-
-def _write_dataset(out: Path, rows: Iterator[Json]) -> None:
-    def chunks() -> Iterator[bytes]:
-        yield b'{\n"prompt": null,\n"rubric": null,\n"items": ['
-        for index, row in enumerate(rows):
-            yield (b",\n" if index else b"\n") + json_line(row)
-        yield b"\n]}\n"
-
-    replace_file(out, chunks())
-
-
-def _write_parquet(out: Path, rows: Iterator[Json]) -> None:
-    import pyarrow
-    import pyarrow.parquet
-
-    def next_table() -> Any:
-        return pyarrow.Table.from_pylist(list(islice(rows, _ROWS_PER_GROUP)))
-
-    table, packed = next_table(), pyarrow.BufferOutputStream()
-    with pyarrow.parquet.ParquetWriter(packed, table.schema) as writer:
-        while table.num_rows:
-            writer.write_table(table)
-            table = next_table()
-    replace_file(out, [packed.getvalue()])
-
-
-@dataclass(frozen=True, slots=True)
-class Format:
-    shape: Callable[[RubricRow, int], Json]
-    writers: dict[str, Callable[[Path, Iterator[Json]], None]]
-
-
-FORMATS = {
-    "trl": Format(_trl, {".jsonl": _write_lines, ".parquet": _write_parquet}),
-    "verl": Format(_verl, {".parquet": _write_parquet, ".jsonl": _write_lines}),
-    "openrlhf": Format(_openrlhf, {".jsonl": _write_lines, ".parquet": _write_parquet}),
-    "healthbench": Format(_healthbench, {".jsonl": _write_lines}),
-    "autorubric": Format(_autorubric, {".json": _write_dataset}),
-}
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Curation:
+    exclude: frozenset[str] = frozenset()
+    skip_warnings: frozenset[str] = SKIPPED_BY_DEFAULT
+    drop_near_duplicates: bool = False
+    rules: Rubric = ()
+    validation: float | None = None
 
 
 @dataclass(slots=True)
 class Exported:
-    rows: int = 0
-    left_out: list[Failure] = field(default_factory=list)
+    """`skipped` counts the rows left out by warning, and `warnings` those written with one."""
+
+    files: dict[Path, int] = field(default_factory=dict)
+    broken: list[Failure] = field(default_factory=list)
+    excluded: set[str] = field(default_factory=set)
+    skipped: Counter[str] = field(default_factory=Counter)
+    repeats: int = 0
+    near_duplicates: int = 0
+    renamed: int = 0
+    renamed_columns: dict[str, str] = field(default_factory=dict)
+    warnings: Counter[str] = field(default_factory=Counter)
+    with_required: int = 0
 
 
-def export(rows: Iterable[RubricRow | Failure], format_name: str, out: Path) -> Exported:
-    """`out` is replaced whole or not at all. Its extension chooses among the format's kinds of file."""
-    shape, writers = FORMATS[format_name].shape, FORMATS[format_name].writers
-    if (write := writers.get(out.suffix.lower())) is None:
-        raise ConfigError(f"For {format_name}, --out should end in {' or '.join(writers)}.")
-    result = Exported()
+def validation_file(out: Path) -> Path:
+    return out.with_name(f"{out.stem}.validation{out.suffix}")
 
-    def shaped() -> Iterator[Json]:
-        for row in rows:
-            if isinstance(row, Failure):
-                result.left_out.append(row)
-                continue
-            try:
-                yield shape(row, result.rows)
-                result.rows += 1
-            except ValueError as error:
-                result.left_out.append(Failure(row.query.id, "bad_rubric", f"{row.query.id}: {error}"))
 
+def export(sources: Sequence[str], layout: Layout, format_name: str, out: Path, curation: Curation) -> Exported:
+    """Writes nothing if no row is left for `out`."""
+    form, result = FORMATS[format_name], Exported()
+    if out.suffix.lower() not in form.suffixes:
+        raise ConfigError(f"For {format_name}, --out should end in {' or '.join(form.suffixes)}.")
+    rows = chain.from_iterable([_rubrics_in(source, layout) for source in sources])
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
-        write(out, shaped())
+        with ExitStack() as stack:
+            paths = [out, validation_file(out)] if curation.validation else [out]
+            splits = [Split(path, stack.enter_context(TemporaryFile(dir=out.parent))) for path in paths]
+            seen = stack.enter_context(closing(Tally()))
+            chosen = _without_repeats(_wanted(rows, curation, result), seen, result)
+            for row in _without_near_duplicates(chosen, result) if curation.drop_near_duplicates else chosen:
+                split = splits[-1 if in_validation(row.query.id, curation.validation or 0) else 0]
+                _add(_with_rules(row, curation.rules), form, split, seen, result)
+            if splits[0].rows:
+                write_splits(splits)
+                result.files = {split.path: split.rows for split in splits}
     except OSError as error:
         raise ConfigError(f"Cannot write {out}: {error.strerror or error}.") from error
     return result
+
+
+def _rubrics_in(source: str, layout: Layout) -> Iterator[RubricRow | Failure]:
+    folder = RunFolder(Path(source))
+    if folder.shard_counts() and not folder.rubrics.exists():
+        raise ConfigError(f"{source} is in shards. Run `armor merge {source}` first.")
+    return read_rubrics(source, layout)
+
+
+def _wanted(rows: Iterable[RubricRow | Failure], curation: Curation, result: Exported) -> Iterator[RubricRow]:
+    for row in rows:
+        if (name := (row.id if isinstance(row, Failure) else row.query.id).strip()) in curation.exclude:
+            result.excluded.add(name)
+        elif isinstance(row, Failure):
+            result.broken.append(row)
+        elif flagged := curation.skip_warnings.intersection(row.warnings):
+            result.skipped[min(flagged)] += 1
+        else:
+            yield row
+
+
+def _without_repeats(rows: Iterable[RubricRow], seen: Tally, result: Exported) -> Iterator[RubricRow]:
+    """The first rubric for one id and query is kept. Two data sets may well use one id for different queries."""
+    for row in rows:
+        if seen.add(hashed(replace(row.query, criteria=()).digest() + row.query.id, b"query")) > 1:
+            result.repeats += 1
+        else:
+            yield row
+
+
+def _without_near_duplicates(rows: Iterable[RubricRow], result: Exported) -> Iterator[RubricRow]:
+    from armor_async.formats.near_duplicates import NearDuplicates
+
+    with closing(NearDuplicates()) as index:
+        for row in rows:
+            if index.repeats(row.query):
+                result.near_duplicates += 1
+            else:
+                yield row
+
+
+def _with_rules(row: RubricRow, rules: Rubric) -> RubricRow:
+    if not rules:
+        return row
+    criteria, tags = with_added(row.query.criteria, rules), row.tags
+    if tags:
+        tagged = dict(zip(row.query.criteria, tags.criteria, strict=True))
+        tags = replace(tags, criteria=tuple(tagged.get(criterion, ()) for criterion in criteria))
+    return replace(row, query=replace(row.query, criteria=criteria), tags=tags)
+
+
+def _add(row: RubricRow, form: Format, split: Split, seen: Tally, result: Exported) -> None:
+    if (name := distinct_id(row.query.id, seen)) != row.query.id:
+        row = replace(row, query=replace(row.query, id=name))
+        result.renamed += 1
+    try:
+        shaped = form.shape(row, split.rows)
+    except ValueError as error:
+        result.broken.append(Failure(name, "bad_rubric", f"{name}: {error}"))
+        return
+    split.add(shaped | _own_columns(row, form, shaped, result))
+    result.warnings.update(row.warnings)
+    result.with_required += any(criterion.required for criterion in row.query.criteria)
+
+
+def _own_columns(row: RubricRow, form: Format, shaped: Json, result: Exported) -> Json:
+    columns = {}
+    for name, value in row.query.columns.items():
+        if name not in form.takes:
+            columns[result.renamed_columns.setdefault(name, f"input_{name}") if name in shaped else name] = value
+    return columns
