@@ -3,7 +3,7 @@
 ARG BASE=python:3.11-slim-bookworm
 
 FROM ${BASE} AS build
-ARG EXTRAS=serve,s3
+ARG EXTRAS=hub,serve,s3
 ARG PIP_INDEX_URL
 WORKDIR /src
 COPY . .

@@ -1,4 +1,4 @@
-"""python -m benchmarks.simulator --port 0 [options]"""
+"""python -m benchmarks.simulator --port 0 [options] [-- COMMAND...]"""
 
 import argparse
 import contextlib
@@ -6,10 +6,13 @@ import gc
 import json
 import os
 import resource
+import subprocess
+import sys
 from dataclasses import fields
 
 import uvloop
 
+from .launcher import simulator
 from .options import Options
 from .server import serve
 
@@ -20,6 +23,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.simulator", description="Simulates LLM providers.")
     parser.add_argument("--port", type=int, default=0, help="on 127.0.0.1; 0 takes a free one")
     parser.add_argument("--cpu", type=int, help="the core to run on (Linux)")
+    parser.add_argument("command", nargs="*", help="after --, a command to run with its providers simulated")
     for option in fields(Options):
         style = _FLAG_STYLES.get(option.metadata["type"], {"type": option.metadata["type"]})
         flag = f"--{option.name.replace('_', '-')}"
@@ -30,11 +34,14 @@ def _parser() -> argparse.ArgumentParser:
 def main() -> None:
     parser = _parser()
     arguments = vars(parser.parse_args())
-    port, cpu = arguments.pop("port"), arguments.pop("cpu")
+    port, cpu, command = arguments.pop("port"), arguments.pop("cpu"), arguments.pop("command")
     try:
         options = Options(**arguments)
     except (TypeError, ValueError) as error:
         parser.error(str(error))
+    if command:
+        with simulator(port=port, cpu=cpu, **arguments) as running:
+            sys.exit(subprocess.run(command, env=os.environ | running.env).returncode)
     if cpu is not None:
         os.sched_setaffinity(0, {cpu})
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
