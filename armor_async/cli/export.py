@@ -56,6 +56,8 @@ def export(rubrics: tuple[str, ...], format_name: str, out: Path, **options: Any
     layout = replace(layout_from(options), keep_columns=options["keep_columns"])
     result = write(rubrics, layout, format_name, out, curation)
     notes = [*_left_out(result, curation), *_changed(result)]
+    if options["exclude"] and not curation.exclude:
+        notes.append("--exclude lists no id.")
     if result.with_required and FORMATS[format_name].for_other_graders:
         notes.append(f"{result.with_required:,} rubrics have a required criterion, which {format_name} only weighs.")
     if not curation.validation and held_out.exists():
