@@ -19,10 +19,16 @@ _OUR_VARIABLES = (
     "GOOGLE_",
     "ANTHROPIC_",
     "AZURE_",
+    "AWS_",
     "OPENROUTER_",
     "DEEPSEEK_",
     "SLURM_",
 )
+_NO_METADATA_PROBES = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "NO_GCE_CHECK": "true",
+    "AZURE_TOKEN_CREDENTIALS": "WorkloadIdentityCredential",
+}
 
 
 @pytest.fixture(autouse=True)
@@ -31,6 +37,8 @@ def _no_real_provider(monkeypatch, tmp_path):
     for name in list(os.environ):
         if name.startswith((*_OUR_VARIABLES, "COMPATIBLE_", "JOB_COMPLETION_")):
             monkeypatch.delenv(name)
+    for name, value in _NO_METADATA_PROBES.items():
+        monkeypatch.setenv(name, value)
     monkeypatch.chdir(tmp_path)
 
 

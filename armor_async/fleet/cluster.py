@@ -19,6 +19,8 @@ Shard = tuple[int, int]
 
 # NFS keeps a lost node's locks until its lease runs out, 90 seconds by default, and Ray retries sooner.
 _LOST_LOCK_SECONDS = 180.0
+# Cloud credentials stay each node's own: a token sent from here could not be renewed.
+_CLOUD_PLACES = ("GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION", "AWS_REGION", "AWS_DEFAULT_REGION")
 _RAY_DEFAULTS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # would upload the working directory, with its .env
@@ -74,7 +76,8 @@ def _run_shard(task: _Task, shard: Shard) -> None:
         )
     os.chdir(out)  # away from any .env of the node's own
     for name, value in task.variables.items():
-        if value is None:
+        # A key file that this node has too can be read again after a 401.
+        if value is None or (name.endswith("_FILE") and not os.access(value, os.R_OK)):
             os.environ.pop(name, None)
         else:
             os.environ[name] = value
@@ -87,12 +90,13 @@ def _run_shard(task: _Task, shard: Shard) -> None:
 def _provider_variables() -> dict[str, str | None]:
     """A provider's variables all come from here or all from the node, so that a key never meets another's URL."""
     found = provider_environment()
-    variables: dict[str, str | None] = {}
+    variables: dict[str, str | None] = {name: found[name] for name in _CLOUD_PLACES if name in found}
     for provider in PROVIDERS.values():
         names = [*provider.key_variables, *provider.header_variables.values(), *filter(None, [provider.url_variable])]
         if found.keys() & names:
             variables |= {name: found.get(name) for name in names}
-            variables |= dict.fromkeys(f"{name}_FILE" for name in provider.key_variables)
+            files = [f"{name}_FILE" for name in provider.key_variables]
+            variables |= {name: str(Path(found[name]).absolute()) if name in found else None for name in files}
     return variables
 
 

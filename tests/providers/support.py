@@ -47,8 +47,22 @@ def chat(content=TEXT, finish_reason="stop", refusal=None, **fields):
     return {"id": "c", "object": "chat.completion", "created": 0, "model": "m", "choices": choices, **fields}
 
 
-def endpoint(spec, *, env=ENV, flex=False, transport=None):
-    return Endpoint(ModelSpec.parse(spec), env=env, flex=flex, timeout=30, transport=transport)
+def endpoint(spec, *, env=ENV, flex=False, **options):
+    return Endpoint(ModelSpec.parse(spec), env=env, flex=flex, timeout=30, **options)
+
+
+def scripted(spec, answer, **options):
+    """An endpoint whose server is `answer(body, request)`, giving a reply or (status, message). Also the bodies."""
+    bodies = []
+
+    def handle(request):
+        bodies.append(json.loads(request.content))
+        reply = answer(bodies[-1], request)
+        if isinstance(reply, tuple):
+            return httpx.Response(reply[0], json={"error": {"message": reply[1]}})
+        return httpx.Response(200, json=reply)
+
+    return endpoint(spec, transport=httpx.MockTransport(handle), **options), bodies
 
 
 async def answered(spec, reply, status=200, headers=None, *, asked=None, **options):

@@ -57,9 +57,12 @@ ERRORS = {
         (429, error("Request too large for gpt-6-luna on tokens per min (TPM)")),
         (402, error(metadata={"reason": "weight_exceeds_budget"})),
     ],
+    Status.CUT_OFF: [(400, error("Could not finish the message because max_tokens was reached."))],
     Status.REFUSED: [
         (400, error(code="content_filter")),
         (400, error(code="invalid_prompt")),
+        (400, error(code="cyber_policy")),
+        (400, error(code="bio_policy")),
         (403, error(metadata={"reasons": ["violence"], "flagged_input": "spending cap"})),
     ],
     Status.MISCONFIGURED: [

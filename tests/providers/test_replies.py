@@ -83,8 +83,6 @@ async def test_outcome_and_usage(spec, reply, status):
         (SERVER, {"error": "it broke"}, Status.SERVER_ERROR),
         (SERVER, b"  ", Status.SERVER_ERROR),
         (SERVER, b"[" * 100_000, Status.SERVER_ERROR),
-        (SERVER, chat(system_fingerprint="fp_ollama", usage={"prompt_tokens": 4096}), Status.TOO_LONG),
-        (SERVER, chat(system_fingerprint="fp_ollama", usage={"prompt_tokens": 3000}), Status.OK),
         (GEMINI, candidate("PUP_LIMITED_DISABLED"), Status.MISCONFIGURED),
         (GEMINI, {}, Status.SERVER_ERROR),
     ],

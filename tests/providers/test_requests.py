@@ -38,14 +38,14 @@ async def test_openai_body(spec):
     assert not known_to(CompletionCreateParamsNonStreaming, body | {"unheard_of": 1})
     schema = body["response_format"]["json_schema"]
     assert (schema["name"], schema["schema"]["title"], body["seed"]) == ("repair", "repair", 9)
-    assert body.get("service_tier") == ("flex" if spec.startswith("openai") else None)
+    assert body.get("service_tier") == {"openai": "flex", "azure": "default"}.get(spec.partition(":")[0])
 
 
 @pytest.mark.parametrize("spec", [HAIKU, "anthropic:claude-haiku-4-5"])
 async def test_anthropic_body(spec):
     body = await body_for(spec, RICH, SAMPLING, flex=True)
     assert known_to(MessageCreateParamsNonStreaming, body)
-    assert body.keys() == {"model", "system", "messages", "max_tokens", "output_config"}
+    assert body.keys() - {"thinking"} == {"model", "system", "messages", "max_tokens", "output_config"}
     schema = body["output_config"]["format"]["schema"]
     assert transform_schema(schema) == schema
 
@@ -83,6 +83,13 @@ def test_schema_is_strict_and_ordered(dialect):
         ("openai:gpt-4.1-mini", "low", {"temperature": 0.5}),
         ("openrouter:openai/gpt-6-luna", "low", {"reasoning": {"effort": "low"}}),
         ("deepseek:deepseek-flash", "none", {"thinking": {"type": "disabled"}, "temperature": 0.5}),
+        (
+            "deepseek:deepseek-pro",
+            "low",
+            {"thinking": {"type": "enabled"}, "reasoning_effort": "low", "temperature": 0.5},
+        ),
+        ("openai:gpt-6.2-sol", "none", {"reasoning_effort": "low"}),
+        ("openai:gpt-6-astra", "none", {"reasoning_effort": "low"}),
         (SERVER, None, {"temperature": 0.5}),
         (SERVER, "high", {"reasoning_effort": "high", "temperature": 0.5}),
     ],
@@ -95,11 +102,25 @@ async def test_sampling_is_translated(spec, effort, sent):
 
 async def test_effort_on_other_wires():
     none = Sampling("none")
-    assert (await body_for(HAIKU, sampling=none))["output_config"]["effort"] == "low"
+    haiku = await body_for(HAIKU, sampling=none)
+    assert (haiku["thinking"], haiku["output_config"].keys()) == ({"type": "disabled"}, {"format"})
+    assert (await body_for("anthropic:claude-sonnet-5-5", sampling=none))["output_config"]["effort"] == "low"
     assert "effort" not in (await body_for("anthropic:claude-haiku-4-5", sampling=none))["output_config"]
     for model, config in [("3.8-flash", {"thinkingLevel": "LOW"}), ("2.5-flash", {"thinkingBudget": 0})]:
         body = await body_for(f"gemini:gemini-{model}", sampling=none)
         assert body["generationConfig"]["thinkingConfig"] == config
+
+
+async def test_a_self_hosted_verifier_does_not_think_unasked():
+    qwen = "compatible:Qwen/Qwen3-8B@http://127.0.0.1:8000"
+    assert (await body_for(qwen))["chat_template_kwargs"] == {"enable_thinking": False}
+    for body in (body_for(qwen, sampling=Sampling("low")), body_for(qwen, call(role="attacker")), body_for(SERVER)):
+        assert "chat_template_kwargs" not in await body
+
+
+async def test_openai_is_told_the_tier_and_who_is_asking():
+    body = await body_for(LUNA)
+    assert (body["service_tier"], body["safety_identifier"]) == ("default", "armor-async")
 
 
 async def test_the_schema_is_shown_where_a_server_may_not_show_it():

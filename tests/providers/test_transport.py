@@ -6,20 +6,15 @@ import json
 import re
 import resource
 import socket
-import ssl
 from contextlib import AsyncExitStack, suppress
-from datetime import UTC, datetime, timedelta
-from ipaddress import ip_address
 
+import httpx
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from armor_async.errors import ConfigError
 from armor_async.models.call import Status
 from armor_async.models.providers import Sampling
-from armor_async.models.providers.transport import MAX_REPLY_BYTES
+from armor_async.models.providers.transport import MAX_REPLY_BYTES, FastTransport
 from tests.providers.support import TEXT, call, chat, endpoint
 
 BODY = json.dumps(chat()).encode()
@@ -55,22 +50,6 @@ async def serve():
 
     async with AsyncExitStack() as stack:
         yield start
-
-
-@pytest.fixture
-def tls(tmp_path):
-    """A server's context, and the file of its self-signed certificate."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name.from_rfc4514_string("CN=test")
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-    names = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
-    certificate = builder.add_extension(names, critical=False).sign(key, hashes.SHA256())
-    pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
-    (tmp_path / "ca.pem").write_bytes(certificate.public_bytes(pem))
-    (tmp_path / "key").write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain))
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(tmp_path / "ca.pem", tmp_path / "key")
-    return context, str(tmp_path / "ca.pem")
 
 
 async def send(url, **env):
@@ -175,3 +154,29 @@ async def test_certificates(serve, tls, tmp_path, monkeypatch):
         await send(f"https://{address}", SSL_CERT_FILE=str(tmp_path / "missing"))
     monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
     assert (await send(f"https://{address}")).text == TEXT
+
+
+async def test_it_serves_as_the_transport_of_an_httpx_client(serve):
+    extra = "Set-Cookie: a=1\r\nSet-Cookie: b=2\r\nX-Odd: é\r\nX-Anything: z\r\ncontent-encoding: gzip\r\n"
+    address, heads = await serve(http(gzip.compress(BODY), 201, extra))
+
+    async def chunks():
+        yield b"ab"
+        yield b"c"
+
+    url = httpx.URL(f"http://{address}")
+    async with httpx.AsyncClient(transport=FastTransport(url, {}, 30), base_url=url, trust_env=False) as client:
+        reply = await client.get("/models?a=b", headers={"x-mine": "1"})
+        await client.put("/file", content=chunks())
+    assert (reply.status_code, reply.content, dict(reply.cookies)) == (201, BODY, {"a": "1", "b": "2"})
+    assert reply.headers["x-anything"] == reply.headers.get("X-Anything") == "z"
+    assert re.match(rb"GET /models\?a=b .*x-mine: 1", heads[0], re.DOTALL | re.IGNORECASE)
+    assert re.match(rb"PUT /file .*content-length: 3", heads[1], re.DOTALL | re.IGNORECASE)
+
+
+async def test_a_request_may_have_its_own_timeout():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = httpx.URL(f"http://127.0.0.1:{silent.getsockname()[1]}")
+        async with httpx.AsyncClient(transport=FastTransport(url, {}, 600), trust_env=False) as client:
+            with pytest.raises(httpx.ReadTimeout):
+                await asyncio.wait_for(client.get(url, timeout=0.05), 20)

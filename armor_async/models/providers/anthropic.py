@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from armor_async.models.call import Attempt, Call, Status
-from armor_async.models.providers.schema import schema_of
+from armor_async.models.providers.schema import schema_instruction, schema_of
 from armor_async.models.providers.spec import Sampling
 from armor_async.models.providers.wire import (
     Json,
@@ -12,7 +12,6 @@ from armor_async.models.providers.wire import (
     count,
     estimate_tokens,
     finished,
-    frozen,
     user_content,
 )
 from armor_async.usage import Usage
@@ -28,23 +27,33 @@ _OUTCOMES = {
 
 
 class AnthropicWire(Wire):
-    @property
-    def path(self) -> str:
-        return "/messages"
+    path = "/messages"
 
-    def template(self, role: str, reply: type[BaseModel], system: str, sampling: Sampling) -> Template:
-        config: Json = {"format": {"type": "json_schema", "schema": schema_of(reply, role, "anthropic")}}
-        if sampling.effort is not None:
+    def template(
+        self, role: str, reply: type[BaseModel], system: str, sampling: Sampling, without: frozenset[str]
+    ) -> Template:
+        fields: Json = {}
+        config: Json = {}
+        schema = schema_of(reply, role, "anthropic")
+        if "json_schema" in without:
+            system += schema_instruction(schema)
+        else:
+            config["format"] = {"type": "json_schema", "schema": schema}
+        if sampling.effort == "none":
+            fields["thinking"] = {"type": "disabled"}
+        elif sampling.effort is not None:
             config["effort"] = sampling.effort
-        fields: Json = {"model": self.model, "output_config": frozen(config)}
+        if config:
+            fields["output_config"] = config
         tokens = estimate_tokens(system)
         if system:
-            marker = _BREAKPOINT if tokens >= self.traits.cache_minimum else {}
-            fields["system"] = frozen([{"type": "text", "text": system, **marker}])
-        return Template(fields, tokens, seed=None)
+            cached = tokens >= self.traits.cache_minimum and "cache_control" not in without
+            fields["system"] = [{"type": "text", "text": system, **(_BREAKPOINT if cached else {})}]
+        return Template(fields, tokens, None, without)
 
     def body(self, call: Call, template: Template) -> Json:
-        content = user_content(call, self.breakpoints(call, template), _BREAKPOINT)
+        breakpoints = [] if "cache_control" in template.without else self.breakpoints(call, template)
+        content = user_content(call, breakpoints, _BREAKPOINT)
         return {**template.fields, "max_tokens": call.max_tokens, "messages": [{"role": "user", "content": content}]}
 
     def usage(self, reply: Json) -> Usage | None:

@@ -1,36 +1,39 @@
-"""One model at one address."""
+"""One model. A request that was turned down unbilled is put right, or given to another replica, and sent again."""
 
-import re
-from collections.abc import Mapping
-from contextlib import suppress
-from typing import Any
+from asyncio import CancelledError
+from collections import deque
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from time import monotonic
 
 import httpx
 
+from armor_async.errors import ConfigError
+from armor_async.log import logger
 from armor_async.models.call import Attempt, Call, Dimension, Status
+from armor_async.models.providers import ollama
 from armor_async.models.providers.access import Access
 from armor_async.models.providers.anthropic import AnthropicWire
+from armor_async.models.providers.caps import Caps
 from armor_async.models.providers.catalog import PROVIDERS
-from armor_async.models.providers.failures import classify, error_inside
-from armor_async.models.providers.gemini import TIER_HEADER, GeminiWire
-from armor_async.models.providers.hints import ERROR_HEADERS, LIMIT_HEADERS, header_limits
+from armor_async.models.providers.extras import Extras
+from armor_async.models.providers.gemini import GeminiWire
 from armor_async.models.providers.local import LocalTransport
 from armor_async.models.providers.openai import OpenAIWire
+from armor_async.models.providers.parameters import Without, change_for, suspects
+from armor_async.models.providers.replicas import Replicas
+from armor_async.models.providers.server import Outcome, Server
 from armor_async.models.providers.spec import ModelSpec, Sampling
 from armor_async.models.providers.traits import traits_of
-from armor_async.models.providers.transport import MAX_REPLY_BYTES, FastTransport, Post, WholeBody
-from armor_async.models.providers.wire import Json, Wire, parse_json
+from armor_async.models.providers.transport import FastTransport
+from armor_async.models.providers.wire import Wire
 
 _WIRES: dict[str, type[Wire]] = {"openai": OpenAIWire, "gemini": GeminiWire, "anthropic": AnthropicWire}
-_DETAIL_CHARACTERS = 500
-_UNPRINTABLE = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
-_ODD_SHAPE = (LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError)
-# Failures to connect that waiting does not cure.
-_CONNECT_REMEDIES = {
-    "certificate": "If a proxy or a private authority signs it, name that authority's PEM file in SSL_CERT_FILE.",
-    "corrupt message": "The server does not speak TLS. Start its base URL with http://.",
-    "proxy authorization": "Put the proxy's user and password in HTTPS_PROXY.",
-}
+_MOST_CORRECTIONS = 32
+_ACCEPTED = frozenset({Status.OK, Status.CUT_OFF, Status.UNREADABLE, Status.REFUSED})
+# Any replica would say the same of this call.
+_ABOUT_THE_CALL = _ACCEPTED | {Status.TOO_LONG, Status.REJECTED}
+_MAYBE_BILLED = frozenset({Status.DROPPED, Status.TIMEOUT})
 
 
 class Endpoint:
@@ -41,37 +44,44 @@ class Endpoint:
         env: Mapping[str, str],
         flex: bool,
         timeout: float,
+        extras: Extras | None = None,
         transport: httpx.AsyncBaseTransport | None = None,
     ) -> None:
-        provider, traits = PROVIDERS[spec.provider], traits_of(spec.model)
+        provider, traits = PROVIDERS[spec.provider].serving(spec.model), traits_of(spec.model)
         in_process = spec.provider == "local"
-        self._access = Access(spec, env)
-        self._quota = provider.quota
-        self._timeout = timeout
         self.spec = spec
-        self.key = (spec.name, self._access.address)
+        self.extras = extras or Extras()
+        self.access = Access(spec, provider, env, self.extras.headers)
         self.flex = flex and provider.flex
         self.self_hosted = provider.self_hosted
         self.max_concurrency = 1 if in_process else traits.max_concurrency
         self.cache_minimum = traits.cache_minimum if provider.prefix_cache else None
+        self.caps = Caps()
+        self._quota = provider.quota
+        self._wire = _WIRES[provider.wire](provider, spec.model, traits, self.flex, self.extras.body)
+        self._without: Without = frozenset()
+        self._said: set[str] = set()
 
-        self._wire = _WIRES[provider.wire](provider, spec.model, traits, self.flex)
-        self._url = self._access.url(self._wire.path)
-        self._headers = httpx.Headers(self._access.headers | self._wire.headers(timeout))
-        self._transport = transport or (
-            LocalTransport(spec.model, timeout)
-            if in_process
-            else FastTransport(self._url, env, timeout, watched=(*LIMIT_HEADERS, TIER_HEADER), on_error=ERROR_HEADERS)
-        )
-        self._last_headers: httpx.Headers | None = None
-        self._limits: Mapping[Dimension, float] | None = None
+        transport = transport or (LocalTransport(spec.model, timeout) if in_process else None)
+        self._servers = [
+            Server(base, self.access, self._wire, transport or FastTransport(base, env, timeout), timeout)
+            for base in self.access.bases
+        ]
+        self.replicas = len(self._servers)
+        self._replicas = Replicas(self.replicas)
+        self.key = (spec.name, ",".join(server.address for server in self._servers))
 
     async def start(self) -> None:
-        if isinstance(self._transport, LocalTransport):
-            await self._transport.load()
+        server, credential = self._servers[0], self.access.credential
+        if isinstance(server.transport, LocalTransport):
+            await server.transport.load()
+        await credential.keep_fresh()
+        if credential.trouble:
+            raise ConfigError(f"{self.spec.name} {server.without_credential().detail}{credential.or_else}")
 
     async def aclose(self) -> None:
-        await self._transport.aclose()
+        for server in self._servers:
+            await server.transport.aclose()
 
     def quota_use(
         self, input_tokens: int, cached_tokens: int, output_tokens: int, max_tokens: int
@@ -79,62 +89,93 @@ class Endpoint:
         """What a call takes from each token quota, as the provider counts. A user's limit applies to the first."""
         return self._quota(input_tokens, cached_tokens, output_tokens, max_tokens)
 
-    async def send(self, call: Call, sampling: Sampling) -> Attempt:
-        """Make exactly one attempt. Nothing is raised but cancellation. The transport keeps the deadline."""
+    async def send(self, call: Call, sampling: Sampling, group: Hashable = None) -> Attempt:
+        """At most one request is billed. A `group`'s calls stay on one replica. Nothing is raised but cancellation."""
+        without, cap = self._without, self.caps.fitted(call)
         try:
-            request = Post(self._url, self._headers, self._wire.encode(call, sampling))
+            body = self._encode(call, sampling, without, cap)
         except (TypeError, UnicodeError) as error:
-            return self._explained(Attempt(Status.REJECTED, detail=f"the request cannot be written as JSON: {error}"))
-        try:
-            response = await self._transport.handle_async_request(request)
-            body = response.stream.content if type(response.stream) is WholeBody else await response.aread()
-        except Exception as error:  # the transport may be anyone's
-            return self._unanswered(error)
-        attempt = self._answered(call, response, body)
-        if response.headers is not self._last_headers:
-            self._last_headers, self._limits = response.headers, header_limits(response.headers)
-        attempt.limits = attempt.limits or self._limits
+            detail = f"the request cannot be written as JSON: {error}"
+            return self._servers[0].explained(Attempt(Status.REJECTED, detail=detail))
+        attempt, complaint = await self._deliver(call, body, group)
+        if complaint:
+            attempt, cap = await self._corrected(call, sampling, group, without, cap, (attempt, complaint))
+        self.caps.learn(call, cap, attempt)
+        if attempt.status is Status.OK and any(server.is_ollama for server in self._servers):
+            return await ollama.checked(call, attempt, lambda longer: self._count(longer, sampling, group))
         return attempt
 
-    def _answered(self, call: Call, response: httpx.Response, body: bytes) -> Attempt:
-        if len(body) >= MAX_REPLY_BYTES:
-            return Attempt(Status.DROPPED, detail=f"the reply is larger than {MAX_REPLY_BYTES // 2**20} MiB")
-        reply = parse_json(body)
-        try:
-            if response.status_code != 200:
-                return self._failed(response, reply, body)
-            attempt = self._read(call, response, reply, body)
-        except _ODD_SHAPE:
-            detail = f"HTTP {response.status_code} with an unexpected body: {body.decode(errors='replace')}"
-            attempt = self._explained(Attempt(Status.SERVER_ERROR, detail=detail, garbled=response.status_code == 200))
-        with suppress(*_ODD_SHAPE):  # a good answer is kept even if its bill cannot be read
-            attempt.usage = self._wire.usage(reply)
-            attempt.flex = self.flex and self._wire.billed_flex(reply, response.headers)
-        return attempt
+    def _encode(self, call: Call, sampling: Sampling, without: Without, cap: int) -> bytes:
+        return self._wire.encode(call if cap == call.max_tokens else replace(call, max_tokens=cap), sampling, without)
 
-    def _read(self, call: Call, response: httpx.Response, reply: Json, body: bytes) -> Attempt:
-        if error := error_inside(reply):
-            return self._failed(response, error, body)
-        attempt = self._wire.read(reply, call)
-        return self._explained(attempt) if attempt.detail else attempt
+    async def _count(self, call: Call, sampling: Sampling, group: Hashable) -> Attempt:
+        return (await self._deliver(call, self._wire.encode(call, sampling, self._without), group))[0]
 
-    def _failed(self, response: httpx.Response, reply: Any, body: bytes) -> Attempt:
-        attempt, remedy = classify(response.status_code, response.headers, reply, body, flex=self.flex)
-        key = self._access.key_variable or " or ".join(self._wire.provider.key_variables)
-        return self._explained(attempt, remedy.format(key=key, url=self._access.address))
+    async def _corrected(
+        self, call: Call, sampling: Sampling, group: Hashable, without: Without, cap: int, outcome: Outcome
+    ) -> tuple[Attempt, int]:
+        """Tries the smallest changes first. One is remembered only once it has cured the request."""
+        attempt, complaint = outcome
+        untried: deque[Without] = deque()
+        tried = {hash(self._encode(call, sampling, without, call.max_tokens))}
+        for _ in range(_MOST_CORRECTIONS):
+            if smaller := self.caps.smaller(call, cap, complaint):
+                cap = smaller
+                self._say_cap()
+            elif attempt.status is Status.TOO_LONG:
+                break
+            else:
+                effort = self._wire.traits.accepted(sampling, without).effort
+                # Another call may have found the cure meanwhile.
+                for changed in (self._without | without, *(without | {name} for name in suspects(complaint, effort))):
+                    if (request := hash(self._encode(call, sampling, changed, call.max_tokens))) not in tried:
+                        tried.add(request)
+                        untried.append(changed)
+                if not untried:
+                    break
+                without = untried.popleft()
+            attempt, complaint = await self._deliver(call, self._encode(call, sampling, without, cap), group)
+            if attempt.status in _ACCEPTED:
+                self._remember(without, sampling)
+            if not complaint:
+                break
+        return attempt, cap
 
-    def _unanswered(self, error: Exception) -> Attempt:
-        cause = str(error) or type(error).__name__
-        if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout | httpx.ProxyError):
-            remedy = next((remedy for sign, remedy in _CONNECT_REMEDIES.items() if sign in cause.lower()), "")
-            status = Status.MISCONFIGURED if remedy else Status.UNREACHABLE
-            return self._explained(Attempt(status, detail=f"cannot connect to {self._access.address}: {cause}"), remedy)
-        if isinstance(error, httpx.TimeoutException | TimeoutError):
-            return Attempt(Status.TIMEOUT, detail=f"no whole reply in {self._timeout:g} s (--timeout)")
-        return self._explained(Attempt(Status.DROPPED, detail=f"no whole reply from {self._access.address}: {cause}"))
+    def _remember(self, without: Without, sampling: Sampling) -> None:
+        effort = self._wire.traits.accepted(sampling, without).effort
+        for name in sorted(without - self._without):
+            logger().warning("parameter_rejected", model=self.spec.name, parameter=name, now=change_for(name, effort))
+        self._without |= without
 
-    def _explained(self, attempt: Attempt, remedy: str = "") -> Attempt:
-        """Make the detail one short line without secrets. Cutting comes last, or it could leave half a key."""
-        detail = _UNPRINTABLE.sub(" ", self._access.scrub(attempt.detail)).strip()[:_DETAIL_CHARACTERS]
-        attempt.detail = f"{detail.rstrip('.')}. {remedy}" if remedy else detail
-        return attempt
+    def _say_cap(self) -> None:
+        for name, tokens in (("context", self.caps.context), ("most_output", self.caps.most)):
+            if tokens and name not in self._said:
+                self._said.add(name)
+                logger().warning("output_cap_lowered", model=self.spec.name, **{name: tokens})
+
+    async def _deliver(self, call: Call, body: bytes, group: Hashable) -> Outcome:
+        if self.replicas == 1:
+            return await self._servers[0].send(call, body)
+        tried: dict[int, Outcome] = {}
+        while (index := self._replicas.take(group, tried, monotonic())) is not None:
+            try:
+                attempt, complaint = tried[index] = await self._servers[index].send(call, body)
+            except CancelledError:  # how a deadline ends a call to a replica that hangs
+                self._note_health(index, Attempt(Status.TIMEOUT, detail="no reply in time"))
+                raise
+            finally:
+                self._replicas.give_back(index)
+            attempt.limits = None  # one replica's are not the model's
+            self._note_health(index, attempt)
+            if attempt.status in _ABOUT_THE_CALL or attempt.status in _MAYBE_BILLED or attempt.usage or attempt.garbled:
+                return attempt, complaint
+        # One replica that is set up wrongly must not stop a job that the others will serve again.
+        return min(tried.values(), key=lambda outcome: outcome[0].status is Status.MISCONFIGURED)
+
+    def _note_health(self, index: int, attempt: Attempt) -> None:
+        address = self._servers[index].address
+        if attempt.status in _ACCEPTED:
+            if self._replicas.answered(index):
+                logger().info("replica_back", model=self.spec.name, address=address)
+        elif attempt.status not in _ABOUT_THE_CALL and self._replicas.failed(index, monotonic()):
+            logger().warning("replica_down", model=self.spec.name, address=address, detail=attempt.detail)

@@ -19,9 +19,9 @@ class _Rule(NamedTuple):
 
 
 _ADD_CREDIT = "Add credit or raise the spending limit with the provider, then run again."
-_CHECK_KEY = "Check {key}, and that it may use this model."
+CHECK_KEY = "Check {key}, and that it may use this model."
 _CHECK_MODEL = "Check the model's name, that it has not been retired, and the base URL ({url})."
-_CHECK_SETTINGS = "The model does not take this request. Change the effort, temperature or tier, or the model."
+_CHECK_SETTINGS = "The model does not take this request. Change --tier, --extra-body or the model."
 _CLIENT_ERRORS = range(400, 500)
 _BAD_REQUEST = (400, 422)
 
@@ -46,18 +46,20 @@ _RULES = (
     _Rule((429,), r"PerDay|per[ -]day", Status.DAILY_QUOTA),
     _Rule((429,), r"", Status.RATE_LIMITED),
     _Rule((413,), r"", Status.TOO_LONG),
+    _Rule(_BAD_REQUEST, r"could not finish the message because max_tokens", Status.CUT_OFF),
     _Rule(
         (*_BAD_REQUEST, 500),
         r"context.(length|size|window|limit)|(prompt|input) is too long|maximum model length|string_above_max_length"
-        r"|exceeds the maximum number of tokens|payload size exceeds|sequence length is greater",
+        r"|exceeds the maximum number of tokens|payload size exceeds|sequence length is greater"
+        r"|max_model_len|`inputs` tokens \+",
         Status.TOO_LONG,
     ),
     _Rule(
         _BAD_REQUEST,
-        r"content.filter|content_policy|invalid_prompt|content exists risk|PROHIBITED_CONTENT",
+        r"content.filter|(content|cyber|bio)_policy|invalid_prompt|content exists risk|PROHIBITED_CONTENT",
         Status.REFUSED,
     ),
-    _Rule((400,), r"API.key.(not.valid|invalid|expired)", Status.MISCONFIGURED, _CHECK_KEY),
+    _Rule((400,), r"API.key.(not.valid|invalid|expired)", Status.MISCONFIGURED, CHECK_KEY),
     _Rule((400,), r"FAILED_PRECONDITION", Status.MISCONFIGURED, "Enable billing, or call from a supported region."),
     _Rule(
         _BAD_REQUEST,
@@ -72,9 +74,10 @@ _RULES = (
         Status.MISCONFIGURED,
         _CHECK_SETTINGS,
     ),
+    _Rule((404,), r"handle the requested parameters", Status.MISCONFIGURED, _CHECK_SETTINGS),
     # A firewall's page, unlike a provider's JSON, may be about the text of one query.
     _Rule((403,), r"^\{'page': ", Status.REJECTED),
-    _Rule((401, 403), r"", Status.MISCONFIGURED, _CHECK_KEY),
+    _Rule((401, 403), r"", Status.MISCONFIGURED, CHECK_KEY),
     _Rule((404, 405, 410), r"", Status.MISCONFIGURED, _CHECK_MODEL),
     _Rule((407,), r"", Status.MISCONFIGURED, "Put the proxy's user and password in HTTPS_PROXY or HTTP_PROXY."),
     _Rule(range(300, 400), r"", Status.MISCONFIGURED, "Redirects are not followed. Correct the base URL ({url})."),

@@ -6,13 +6,12 @@ import httpx
 from pydantic import BaseModel
 
 from armor_async.models.call import Attempt, Call, Status
-from armor_async.models.providers.schema import schema_of
+from armor_async.models.providers.schema import schema_instruction, schema_of
 from armor_async.models.providers.spec import Sampling
 from armor_async.models.providers.wire import Json, Template, Wire, count, finished, frozen, user_text
 from armor_async.usage import Usage
 
-TIER_HEADER = "x-gemini-service-tier"
-
+_TIER_HEADER = "x-gemini-service-tier"
 _MAX_OUTPUT_TOKENS = 65_536
 _THINKING_BUDGETS = {"none": 0, "low": 1024, "medium": 8192, "high": 24_576}
 _BLOCKS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "LANGUAGE", "ESCALATION")
@@ -25,28 +24,31 @@ _OUTCOMES = {
 
 
 class GeminiWire(Wire):
-    @property
-    def path(self) -> str:
-        return f"/models/{self.model.removeprefix('models/')}:generateContent"
+    path = "/models/{model}:generateContent"
+    completed_per_call = ("generationConfig",)
 
     def headers(self, timeout: float) -> dict[str, str]:
         return {"x-server-timeout": str(ceil(timeout))} if self.flex else {}
 
-    def template(self, role: str, reply: type[BaseModel], system: str, sampling: Sampling) -> Template:
-        config: Json = {
-            "responseMimeType": "application/json",
-            "responseJsonSchema": frozen(schema_of(reply, role, "gemini")),
-        }
+    def template(
+        self, role: str, reply: type[BaseModel], system: str, sampling: Sampling, without: frozenset[str]
+    ) -> Template:
+        schema = schema_of(reply, role, "gemini")
+        config: Json = {}
+        if "json_schema" in without:
+            system += schema_instruction(schema)
+        else:
+            config |= {"responseMimeType": "application/json", "responseJsonSchema": frozen(schema)}
         if sampling.effort is not None:
             config["thinkingConfig"] = self._thinking(sampling.effort)
         if sampling.temperature is not None:
             config["temperature"] = sampling.temperature
         fields: Json = {"generationConfig": config}
         if system:
-            fields["systemInstruction"] = frozen({"parts": [{"text": system}]})
+            fields["systemInstruction"] = {"parts": [{"text": system}]}
         if self.flex:
             fields["serviceTier"] = "flex"
-        return Template(fields, 0, sampling.seed)
+        return Template(fields, 0, sampling.seed, without)
 
     def _thinking(self, effort: str) -> Json:
         if self.traits.thinking_budget and effort in _THINKING_BUDGETS:
@@ -80,6 +82,7 @@ class GeminiWire(Wire):
         parts = (candidate.get("content") or {}).get("parts") or ()
         return finished(_OUTCOMES, reason, "".join([part.get("text", "") for part in parts if not part.get("thought")]))
 
-    def billed_flex(self, reply: Json, headers: httpx.Headers) -> bool:
+    def bill(self, attempt: Attempt, reply: Json, headers: httpx.Headers) -> None:
+        attempt.usage = self.usage(reply)
         # Gemini never moves a flex request to another tier unasked, so silence means flex.
-        return str(headers.get(TIER_HEADER, "flex")).lower() == "flex"
+        attempt.flex = self.flex and str(headers.get(_TIER_HEADER, "flex")).lower() == "flex"

@@ -17,11 +17,11 @@ from armor_async.models.providers.wire import (
     finished,
     frozen,
     user_content,
-    user_text,
 )
 from armor_async.usage import Usage
 
 _BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+_OTHER_CAP_FIELD = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 _OUTCOMES = {
     "stop": Status.OK,
     "eos": Status.OK,
@@ -31,59 +31,80 @@ _OUTCOMES = {
 }
 # Each key pays to write a long system prompt once, and one key overflows at about 15 calls a minute.
 _SYSTEM_PROMPT_SHARDS = 256
-_OLLAMA_CONTEXTS = [2**power for power in range(11, 19)]
 
 
 class OpenAIWire(Wire):
-    @property
-    def path(self) -> str:
-        return "/chat/completions"
+    path = "/chat/completions"
+    completed_per_call = ("messages",)
 
-    @property
-    def _explicit_cache(self) -> bool:
-        return self.provider.cache_controls and self.traits.explicit_cache
-
-    def template(self, role: str, reply: type[BaseModel], system: str, sampling: Sampling) -> Template:
-        schema = schema_of(reply, role, "openai")
-        if self.provider.schema_in_prompt:
+    def template(
+        self, role: str, reply: type[BaseModel], system: str, sampling: Sampling, without: frozenset[str]
+    ) -> Template:
+        provider, schema = self.provider, schema_of(reply, role, "openai")
+        fields: Json = {}
+        if provider.schema_in_prompt or "json_schema" in without or "response_format" in self.extra:
             system += schema_instruction(schema)
-        response_format: Json = {"type": "json_object"}
-        if self.provider.enforces_schema:
-            response_format = {"type": "json_schema", "json_schema": {"name": role, "strict": True, "schema": schema}}
-        fields = {"model": self.model, **self.provider.body, "response_format": frozen(response_format)}
+        if provider.enforces_schema and "json_schema" not in without:
+            named = {"name": role, "strict": True, "schema": schema}
+            fields["response_format"] = frozen({"type": "json_schema", "json_schema": named})
+        elif "json_object" not in without:
+            fields["response_format"] = {"type": "json_object"}
         if sampling.effort is not None:
-            fields[self.provider.effort_field] = self._effort(sampling.effort)
+            fields |= self._effort(sampling.effort)
+        if self._switches_thinking_off(role, sampling.effort) and "chat_template_kwargs" not in without:
+            fields["chat_template_kwargs"] = {"enable_thinking": False}
         if sampling.temperature is not None:
             fields["temperature"] = sampling.temperature
         if self.flex:
             fields["service_tier"] = "flex"
-        if self._explicit_cache:
+        if self._explicit_cache(without):
             fields["prompt_cache_options"] = {"mode": "explicit"}
-        fields["messages"] = [frozen(self._system_message(system))] if system else []
-        return Template(fields, estimate_tokens(system), sampling.seed)
+        fields["messages"] = [frozen(self._system_message(system, without))] if system else []
+        if "prompt_cache_key" in self.extra:
+            without |= {"prompt_cache_key"}
+        return Template(fields, estimate_tokens(system), sampling.seed, without)
 
-    def _effort(self, effort: str) -> object:
-        return {
-            "reasoning_effort": effort,
-            "reasoning": {"effort": effort},
-            "thinking": {"type": "disabled" if effort == "none" else "enabled"},
-        }[self.provider.effort_field]
+    def _effort(self, effort: str) -> Json:
+        match self.provider.effort_field:
+            case "reasoning":
+                return {"reasoning": {"effort": effort}}
+            case "thinking" if effort == "none":
+                return {"thinking": {"type": "disabled"}}
+            case "thinking":
+                return {"thinking": {"type": "enabled"}, "reasoning_effort": effort}
+        return {"reasoning_effort": effort}
 
-    def _system_message(self, system: str) -> Json:
-        if not self._explicit_cache:
+    def _switches_thinking_off(self, role: str, effort: str | None) -> bool:
+        """A verdict's output cap has no room for thinking that nobody asked for."""
+        unwanted = effort == "none" or (effort is None and role == "verifier")
+        return unwanted and self.provider.self_hosted and self.traits.thinks_unasked
+
+    def _explicit_cache(self, without: frozenset[str]) -> bool:
+        return self.provider.cache_controls and self.traits.explicit_cache and "prompt_cache_options" not in without
+
+    def _marks_breakpoints(self, without: frozenset[str]) -> bool:
+        return self._explicit_cache(without) and "prompt_cache_breakpoint" not in without
+
+    def _system_message(self, system: str, without: frozenset[str]) -> Json:
+        if not self._explicit_cache(without):
             return {"role": "system", "content": system}
-        if estimate_tokens(system) < self.traits.cache_minimum:
+        if estimate_tokens(system) < self.traits.cache_minimum or not self._marks_breakpoints(without):
             return {"role": "developer", "content": system}
         return {"role": "developer", "content": [{"type": "text", "text": system, **_BREAKPOINT}]}
 
     def body(self, call: Call, template: Template) -> Json:
-        body = template.seeded(template.fields.copy(), call)
+        body, without = template.seeded(template.fields.copy(), call), template.without
         breakpoints = self.breakpoints(call, template) if self.provider.cache_controls else []
-        if breakpoints:
+        if breakpoints and "prompt_cache_key" not in without:
             body["prompt_cache_key"] = self._cache_key(call, template, breakpoints[0])
-        content = user_content(call, breakpoints if self.traits.explicit_cache else [], _BREAKPOINT)
-        body["messages"] = [*body["messages"], {"role": "user", "content": content}]
-        body[self.provider.cap_field] = call.max_tokens
+        if breakpoints and not self._marks_breakpoints(without):
+            breakpoints = []
+        body["messages"] = [
+            *body["messages"],
+            {"role": "user", "content": user_content(call, breakpoints, _BREAKPOINT)},
+        ]
+        cap_field = self.provider.cap_field
+        body[_OTHER_CAP_FIELD[cap_field] if cap_field in without else cap_field] = call.max_tokens
         return body
 
     def _cache_key(self, call: Call, template: Template, first_breakpoint: int) -> str:
@@ -114,20 +135,11 @@ class OpenAIWire(Wire):
         message = choice.get("message") or {}
         if refusal := message.get("refusal"):
             return Attempt(Status.REFUSED, detail=str(refusal))
-        if reply.get("system_fingerprint") == "fp_ollama" and _was_trimmed(call, reply):
-            detail = "Ollama cut the prompt to fit its context. Restart it with a larger OLLAMA_CONTEXT_LENGTH."
-            return Attempt(Status.TOO_LONG, detail=detail)
         content = message.get("content") or ""
         if not isinstance(content, str):
             content = "".join(part["text"] for part in content if part["type"] == "text")
         return finished(_OUTCOMES, str(choice.get("finish_reason")).partition(":")[0], content)
 
-    def billed_flex(self, reply: Json, headers: httpx.Headers) -> bool:
-        return reply.get("service_tier") == "flex"
-
-
-def _was_trimmed(call: Call, reply: Json) -> bool:
-    """Ollama trims silently. The signs are a prompt that just fills a usual context, or fewer tokens than words."""
-    tokens = count(reply.get("usage"), "prompt_tokens")
-    fills_context = any(abs(tokens - context) <= 4 for context in _OLLAMA_CONTEXTS)
-    return fills_context or _OLLAMA_CONTEXTS[0] <= tokens < len(f"{call.system} {user_text(call)}".split())
+    def bill(self, attempt: Attempt, reply: Json, headers: httpx.Headers) -> None:
+        attempt.usage = self.usage(reply)
+        attempt.flex = self.flex and reply.get("service_tier") == "flex"

@@ -24,11 +24,11 @@ class Sampling:
 class ModelSpec:
     provider: str
     model: str
-    base_url: str | None = field(default=None, repr=False)  # may hold a password
+    base_url: str | None = field(default=None, repr=False)  # may hold a password, and several URLs
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Read `provider:model[@base_url]`. Messages never quote the URL."""
+        """Read `provider:model[@base_url[,base_url...]]`. Messages never quote the URL."""
         name, *url = _BEFORE_URL.split(text.strip(), maxsplit=1)
         provider, _, model = name.partition(":")
         provider, model = provider.lower(), model.strip()

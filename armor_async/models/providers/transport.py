@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import httpx
 from pyreqwest import exceptions
 from pyreqwest.client import ClientBuilder
 from pyreqwest.http import HeaderMap, Url
 from pyreqwest.proxy import ProxyBuilder
-from pyreqwest.response import Response
 
 from armor_async.errors import ConfigError
 
@@ -32,24 +32,53 @@ class WholeBody(httpx.ByteStream):
         self.content = content
 
 
-class Post(httpx.Request):
-    """Shares its URL and headers with other requests. httpx's constructor would parse and copy them each time."""
+class Target:
+    """A URL and headers that many requests share, converted once. httpx would parse and copy them each time."""
 
-    def __init__(self, url: httpx.URL, headers: httpx.Headers, body: bytes) -> None:
-        self.method, self.url, self.headers, self.extensions = "POST", url, headers, {}
-        self.stream, self._content = WholeBody(body), body
+    def __init__(self, url: httpx.URL, headers: httpx.Headers) -> None:
+        self.url, self.headers = url, headers
+        self.native = Url(str(url)), HeaderMap(headers.multi_items())
+
+
+class Post(httpx.Request):
+    def __init__(self, target: Target, body: bytes) -> None:
+        self.method, self.url, self.headers, self.extensions = "POST", target.url, target.headers, {}
+        self.target, self.stream, self._content = target, WholeBody(body), body
+
+
+class _ReplyHeaders(httpx.Headers):
+    """Copied out of pyreqwest only when more than a look-up is asked of them, since most are never read."""
+
+    def __init__(self, native: HeaderMap) -> None:
+        self._native: HeaderMap | None = native
+
+    def get(self, key: str, default: Any = None) -> Any:
+        if self._native is None:
+            return super().get(key, default)
+        return ", ".join(values) if (values := _values(self._native, key)) else default
+
+    def __getattr__(self, name: str) -> Any:
+        if (native := self.__dict__.get("_native")) is None:
+            raise AttributeError(name)
+        self._native = None
+        super().__init__([(key, value) for key in dict.fromkeys(native) for value in _values(native, key)])
+        return getattr(self, name)
+
+
+def _values(headers: HeaderMap, name: str) -> list[str]:
+    try:
+        return headers.getall(name)
+    except ValueError:  # pyreqwest gives out no value that is not ASCII
+        return []
 
 
 class FastTransport(httpx.AsyncBaseTransport):
-    """Sends to one origin over HTTP/1.1, follows no redirect, and reads each reply whole.
+    """Speaks HTTP/1.1, with the proxy and authorities that `env` gives for `url`, and reads each reply whole.
 
-    A response carries only the headers in `watched`, in an object that is reused until one of them changes.
-    An error carries those in `on_error` too.
+    `timeout` is for a whole exchange. A request's own read timeout takes its place.
     """
 
-    def __init__(
-        self, url: httpx.URL, env: Mapping[str, str], timeout: float, *, watched: Iterable[str], on_error: Iterable[str]
-    ) -> None:
+    def __init__(self, url: httpx.URL, env: Mapping[str, str], timeout: float, **_: Iterable[str]) -> None:
         builder = (
             ClientBuilder()
             .http1_only()
@@ -64,38 +93,29 @@ class FastTransport(httpx.AsyncBaseTransport):
             self._client = (_with_authorities(builder, env) if url.scheme == "https" else builder).build()
         except ValueError as error:
             raise ConfigError(f"Cannot set up TLS. Check {', '.join(_CA_VARIABLES)}: {error}") from error
-        self._watched = tuple(watched)
-        self._on_error = (*self._watched, *on_error)
-        self._watched_values: list[str | None] = []
-        self._watched_headers = httpx.Headers()
-        self._url: httpx.URL | None = None
-        self._headers: httpx.Headers | None = None
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        if request.url is not self._url or request.headers is not self._headers:
-            self._url, self._headers = request.url, request.headers
-            self._native_url, self._native_headers = Url(str(request.url)), HeaderMap(request.headers.multi_items())
-        content = request.content
-        builder = self._client.post(self._native_url).headers(self._native_headers).body_bytes(content)
+        if type(request) is Post:
+            (url, headers), content = request.target.native, request.content
+        else:
+            (url, headers), content = Target(request.url, request.headers).native, await request.aread()
+            headers.pop("transfer-encoding", None)  # the body is whole by now
+        builder = self._client.request(request.method, url).headers(headers)
+        if content:
+            builder = builder.body_bytes(content)
+        if request.extensions and (seconds := request.extensions.get("timeout", {}).get("read")):
+            builder = builder.timeout(timedelta(seconds=seconds))
         try:
             # pyreqwest fills its buffer before it wakes this thread, so a reply takes one hop and has a bound.
             async with builder.streamed_read_buffer_limit(MAX_REPLY_BYTES).build_streamed() as reply:
-                body = await reply.body_reader.read(MAX_REPLY_BYTES)
-                response = httpx.Response(reply.status, stream=WholeBody(bytes(body or b"")))
-                response.headers = self._reply_headers(reply)
+                body = bytes(await reply.body_reader.read(MAX_REPLY_BYTES) or b"")
+                response = httpx.Response(reply.status, stream=WholeBody(body))
+                response.headers = _ReplyHeaders(reply.headers)
         except exceptions.PyreqwestError as error:
             raise _translated(error) from error
+        if len(body) >= MAX_REPLY_BYTES:
+            raise httpx.ReadError(f"the reply is larger than {MAX_REPLY_BYTES // 2**20} MiB")
         return response
-
-    def _reply_headers(self, reply: Response) -> httpx.Headers:
-        names = self._watched if reply.status == 200 else self._on_error
-        values = list(map(reply.get_header, names))
-        if values != self._watched_values:
-            self._watched_values = values
-            self._watched_headers = httpx.Headers(
-                {name: value for name, value in zip(names, values, strict=True) if value}
-            )
-        return self._watched_headers
 
     async def aclose(self) -> None:
         await self._client.close()

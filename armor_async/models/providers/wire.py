@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -32,6 +32,7 @@ class Template:
     fields: Json
     system_tokens: int
     seed: int | None
+    without: frozenset[str]
 
     def seeded(self, fields: Json, call: Call) -> Json:
         if self.seed is not None:
@@ -40,20 +41,41 @@ class Template:
 
 
 class Wire(ABC):
-    def __init__(self, provider: Provider, model: str, traits: Traits, flex: bool) -> None:
+    """`extra` is the user's own fields. `without` names the optional parameters to leave out."""
+
+    path: str
+    # The fields of a template that each call adds to. The others are serialised once.
+    completed_per_call: tuple[str, ...] = ()
+
+    def __init__(self, provider: Provider, model: str, traits: Traits, flex: bool, extra: Json) -> None:
         self.provider = provider
         self.model = model
         self.traits = traits
         self.flex = flex
+        self.extra = extra
         self._templates = lru_cache(maxsize=256)(self._template)
 
-    def encode(self, call: Call, sampling: Sampling) -> bytes:
-        body = orjson.dumps(self.body(call, self._templates(call.role, call.reply, call.system, sampling)))
+    def encode(self, call: Call, sampling: Sampling, without: frozenset[str]) -> bytes:
+        body = orjson.dumps(self.body(call, self._templates(call.role, call.reply, call.system, sampling, without)))
         # orjson keeps several times the room that it used, and a body lives as long as its call.
         return bytes(memoryview(body))
 
-    def _template(self, role: str, reply: type[BaseModel], system: str, sampling: Sampling) -> Template:
-        return self.template(role, reply, system, self.traits.accepted(sampling))
+    def _template(
+        self, role: str, reply: type[BaseModel], system: str, sampling: Sampling, without: frozenset[str]
+    ) -> Template:
+        template = self.template(role, reply, system, self.traits.accepted(sampling, without), without)
+        usual = {name: value for name, value in self.provider.body.items() if name not in without}
+        if "{model}" not in (self.provider.path or self.path):
+            usual = {"model": self.model, **usual}
+        fields = merged(usual | template.fields, self.extra)
+        own_seed = "seed" in self.extra or "seed" in (self.extra.get("generationConfig") or ())
+        return replace(
+            template,
+            fields={
+                name: value if name in self.completed_per_call else frozen(value) for name, value in fields.items()
+            },
+            seed=None if own_seed else template.seed,
+        )
 
     def breakpoints(self, call: Call, template: Template) -> list[int]:
         """Indexes of the shared parts after which the prefix is long enough to be cached."""
@@ -68,12 +90,10 @@ class Wire(ABC):
     def headers(self, timeout: float) -> dict[str, str]:
         return {}
 
-    @property
     @abstractmethod
-    def path(self) -> str: ...
-
-    @abstractmethod
-    def template(self, role: str, reply: type[BaseModel], system: str, sampling: Sampling) -> Template: ...
+    def template(
+        self, role: str, reply: type[BaseModel], system: str, sampling: Sampling, without: frozenset[str]
+    ) -> Template: ...
 
     @abstractmethod
     def body(self, call: Call, template: Template) -> Json: ...
@@ -85,8 +105,21 @@ class Wire(ABC):
     def read(self, reply: Json, call: Call) -> Attempt:
         """Read a 200. May raise on a shape that it does not expect."""
 
-    def billed_flex(self, reply: Json, headers: httpx.Headers) -> bool:
-        return False
+    def bill(self, attempt: Attempt, reply: Json, headers: httpx.Headers) -> None:
+        attempt.usage = self.usage(reply)
+
+
+def merged(fields: Json, patch: Json) -> Json:
+    """As a JSON merge patch: objects are merged, and null removes a field."""
+    result = dict(fields)
+    for name, value in patch.items():
+        if value is None:
+            result.pop(name, None)
+        elif isinstance(value, dict) and isinstance(result.get(name), dict):
+            result[name] = merged(result[name], value)
+        else:
+            result[name] = value
+    return result
 
 
 def estimate_tokens(text: str) -> int:
