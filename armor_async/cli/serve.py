@@ -34,7 +34,7 @@ def serve(out: Path, token: str | None, token_file: Path | None, **options: Any)
 
     OUT is a folder as for `armor run`. Accepted queries are finished after a restart. /docs lists the endpoints.
     """
-    if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
+    if not all(map(find_spec, ("fastapi", "fastapi_offline", "uvicorn", "httptools", "prometheus_client"))):
         raise ConfigError('armor serve needs its extra. Install it with: pip install ".[serve]"')
     from armor_async.cli.display import showing_progress
     from armor_async.cli.execute import execute

@@ -17,13 +17,17 @@ from armor_async.service.options import is_loopback
 from armor_async.service.problems import Problem, overloaded
 
 OPEN_PATHS = ("/health", "/", "/docs", "/openapi.json")
+DOCS_FILES = "/docs/files"
 # These trainers cannot send a header.
 TOKEN_IN_URL_PATHS = ("/get_reward", "/slime_reward")
 
 _UPLOAD_SECONDS = 120.0
 _LARGEST_BODIES_HELD = 16
 _LEAST_BYTES_HELD = 2**26
+_MOST_DOWNLOADS = 16
 _LOG_SECONDS = 1.0
+# The page may load nothing from elsewhere.
+_PAGE_POLICY = b"content-security-policy", b"default-src 'self' 'unsafe-inline' data:; frame-ancestors 'none'"
 
 
 class Guard:
@@ -35,6 +39,7 @@ class Guard:
         self._max_body = max_body
         self._metrics = metrics
         self._room = max(_LARGEST_BODIES_HELD * max_body, _LEAST_BYTES_HELD)
+        self._downloads = 0
         self._logged_at: dict[str, float] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -43,6 +48,8 @@ class Guard:
         async def noting(message: Message) -> None:
             nonlocal status
             status = message.get("status", status)
+            if scope["path"] == "/docs" and "headers" in message:
+                message["headers"] = [*message["headers"], _PAGE_POLICY]
             await send(message)
 
         problem = await self._attempt(scope, receive, noting)
@@ -55,7 +62,13 @@ class Guard:
 
     async def _attempt(self, scope: Scope, receive: Receive, send: Send) -> Problem | None:
         try:
-            self._check(scope, Headers(scope=scope))
+            headers = Headers(scope=scope)
+            _check_host(headers, self._token)
+            if _is_open(scope):
+                await self._answer_anyone(scope, send)
+                return None
+            _check_client(scope, headers, self._token)
+            self._check_body(scope, headers)
             with self._holding() as chunks:
                 await self._read(receive, chunks)
                 await self._app(scope, _replay(chunks, receive), send)
@@ -70,18 +83,18 @@ class Guard:
             return Problem(500, "internal_error", "The service's log has the cause.")
         return None
 
-    def _check(self, scope: Scope, headers: Headers) -> None:
-        # A page that rebinds its own name to 127.0.0.1 still sends that name. It cannot know a token.
-        if self._token is None and not _names_loopback(headers.get("host", "")):
-            raise Problem(
-                403, "bad_host", "Without a token, the service answers only to localhost, 127.0.0.1 or [::1]."
-            )
-        if scope["method"] == "GET" and scope["path"] in OPEN_PATHS:
-            return
-        if "origin" in headers or headers.get("sec-fetch-site", "none") != "none":
-            raise Problem(403, "web_page", "The service takes no requests from web pages.")
-        if self._token and not hmac.compare_digest(_offered_token(scope, headers).encode(), self._token.encode()):
-            raise Problem(401, "bad_token", "Send the service's token as `Authorization: Bearer TOKEN`.")
+    async def _answer_anyone(self, scope: Scope, send: Send) -> None:
+        """No body is read, so a client without the token takes none of the room."""
+        download = scope["path"] not in OPEN_PATHS  # it holds a file open
+        if download and self._downloads >= _MOST_DOWNLOADS:
+            raise overloaded("Too many of the page's files are being read.")
+        self._downloads += download
+        try:
+            await self._app(scope, _replay([], asyncio.Future), send)
+        finally:
+            self._downloads -= download
+
+    def _check_body(self, scope: Scope, headers: Headers) -> None:
         # A form can post across sites, but not as JSON.
         media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
         if scope["method"] == "POST" and media_type != "application/json":
@@ -122,6 +135,34 @@ class Guard:
             logger().warning(
                 "request_failed", route=route, status=problem.status, reason=problem.reason, detail=problem.detail
             )
+
+
+def admits(scope: Scope, token: str | None) -> bool:
+    """Whether this client may spend money, whatever it asks for now."""
+    headers = Headers(scope=scope)
+    try:
+        _check_host(headers, token)
+        _check_client(scope, headers, token)
+    except Problem:
+        return False
+    return True
+
+
+def _is_open(scope: Scope) -> bool:
+    return scope["method"] == "GET" and (scope["path"] in OPEN_PATHS or scope["path"].startswith(f"{DOCS_FILES}/"))
+
+
+def _check_host(headers: Headers, token: str | None) -> None:
+    # A page that rebinds its own name to 127.0.0.1 still sends that name. It cannot know a token.
+    if token is None and not _names_loopback(headers.get("host", "")):
+        raise Problem(403, "bad_host", "Without a token, the service answers only to localhost, 127.0.0.1 or [::1].")
+
+
+def _check_client(scope: Scope, headers: Headers, token: str | None) -> None:
+    if "origin" in headers or headers.get("sec-fetch-site", "none") != "none":
+        raise Problem(403, "web_page", "The service takes no requests from web pages.")
+    if token and not hmac.compare_digest(_offered_token(scope, headers).encode(), token.encode()):
+        raise Problem(401, "bad_token", "Send the service's token as `Authorization: Bearer TOKEN`.")
 
 
 def _names_loopback(host: str) -> bool:

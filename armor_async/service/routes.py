@@ -1,26 +1,26 @@
 """The endpoints."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Annotated, Any
 
 import orjson
 from fastapi import APIRouter, FastAPI, Request
 from fastapi import Query as Parameter
 from fastapi.exceptions import RequestValidationError
+from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
-from starlette.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
+from starlette.responses import PlainTextResponse, RedirectResponse, Response, StreamingResponse
 
 from armor_async.formats import to_query
 from armor_async.jobs.job import Job
 from armor_async.query import Query
 from armor_async.service import bodies
 from armor_async.service.backlog import Backlog
-from armor_async.service.guard import OPEN_PATHS, TOKEN_IN_URL_PATHS, Guard
+from armor_async.service.guard import DOCS_FILES, OPEN_PATHS, TOKEN_IN_URL_PATHS, Guard
 from armor_async.service.metrics import Metrics
 from armor_async.service.options import Options
-from armor_async.service.page import CONTENT_SECURITY_POLICY, page
 from armor_async.service.problems import Problem
 from armor_async.service.rewards import Rewards, calls_for
 from armor_async.version import __version__
@@ -148,21 +148,14 @@ async def metrics(request: Request) -> Response:
     return Response(_service(request).metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
 
-@router.get("/openapi.json", include_in_schema=False)
-async def openapi(request: Request) -> Response:
-    return _json(_document(request.app))
-
-
 @router.get("/", include_in_schema=False)
-@router.get("/docs", include_in_schema=False)
-async def docs(request: Request) -> Response:
-    return HTMLResponse(page(_document(request.app)), headers={"content-security-policy": CONTENT_SECURITY_POLICY})
+async def home() -> Response:
+    return RedirectResponse("docs")
 
 
-@cache
 def _document(app: FastAPI) -> dict[str, Any]:
     """FastAPI's, with the token that the guard asks for."""
-    document = app.openapi()
+    document = FastAPI.openapi(app)
     document["components"]["securitySchemes"] = {
         "bearer": {"type": "http", "scheme": "bearer"},
         "url": {"type": "apiKey", "in": "query", "name": "token"},
@@ -186,10 +179,17 @@ async def _as_problem(request: Request, error: Exception) -> Response:
 
 def application(service: Service, token: str | None) -> FastAPI:
     handlers: Any = dict.fromkeys((RequestValidationError, HTTPException), _as_problem)
-    # A redirect would repeat the URL, and its token.
-    app = FastAPI(
-        title="armor", version=__version__, openapi_url=None, redirect_slashes=False, exception_handlers=handlers
+    app = FastAPIOffline(
+        title="armor",
+        version=__version__,
+        redoc_url=None,
+        static_url=DOCS_FILES,
+        # The page only describes, as the guard takes no requests from web pages.
+        swagger_ui_parameters={"supportedSubmitMethods": [], "validatorUrl": None},
+        redirect_slashes=False,  # a redirect would repeat the URL, and its token
+        exception_handlers=handlers,
     )
+    app.openapi = cache(partial(_document, app))  # type: ignore[method-assign]
     app.state.service = service
     app.include_router(router)
     app.add_middleware(Guard, token, int(service.options.max_body_mb * 2**20), service.metrics)

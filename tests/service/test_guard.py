@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -34,7 +35,16 @@ def test_a_web_page_or_a_bad_body_spends_nothing(sim, serve):
         assert refusal(client.post("/v1/rubrics", content=content, headers=JSON))[1] == "bad_request"
     assert sim.stats()["requests"] == 0
     assert client.get("/health", headers={"host": "localhost:1"}).json() == {"status": "ok"}
-    assert "POST /v1/score" in client.get("/docs").text
+
+
+def test_the_docs_need_no_token_and_no_other_host(serve):
+    client = serve("--token", TOKEN)
+    page = client.get("/", follow_redirects=True)
+    assert "default-src 'self'" in page.headers["content-security-policy"]
+    links = re.findall(r'(?:href|src)="(.*?)"', page.text)
+    assert len(links) == 3
+    assert all(link.startswith("/docs/") and client.get(link).status_code == 200 for link in links)
+    assert client.get("/openapi.json").json()["paths"]["/v1/score"]["post"]["security"] == [{"bearer": []}]
 
 
 def test_the_token_is_needed_and_never_written(sim, serve):
