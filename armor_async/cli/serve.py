@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 @option("--max-body-mb", type=float, metavar="MIB", help="The largest request.  [default: 32]")
 @option("--max-queued", type=int, metavar="N", help="Most unfinished queries.  [default: 100000]")
 @option("--max-scoring", type=int, metavar="N", help="Most verifier calls under way for scoring.  [default: 50000]")
+@option("--reasoning", metavar="FORMAT", help="As for armor score, where neither a request nor its rubric says.")
 @shared.verifier_options
 @shared.generator_options
 @shared.method_option

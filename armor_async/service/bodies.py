@@ -1,10 +1,11 @@
 """What the endpoints take and give. Rows are read by the same code as a file's, so here they are only JSON."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from armor_async.formats import NegativeWeights
+from armor_async.formats.answers import format_named
 from armor_async.jobs.progress import Snapshot
 from armor_async.jobs.record import Record
 from armor_async.scoring import Score
@@ -16,6 +17,15 @@ RubricRow = Annotated[
     str | Row,
     Field(description="A line of rubrics.jsonl, or any row with a query and criteria; an object or its JSON."),
 ]
+
+
+def _valid(reasoning: str) -> str:
+    format_named(reasoning)
+    return reasoning
+
+
+Reasoning = Annotated[str, AfterValidator(_valid)]
+ABOUT_REASONING = "How the policy marks its reasoning, as `--reasoning`."
 
 _TASK = "What is 17 * 3?"
 _RUBRIC: Any = {"prompt": _TASK, "criteria": ["The answer is 51.", "The working is shown."]}
@@ -54,14 +64,25 @@ class ScoreItem(BaseModel):
     model_config = _like({"rubric": _RUBRIC, "response": _ANSWER})
 
     rubric: RubricRow
-    response: str | Row | list[Row] = Field(description="Text or messages. Reasoning and end tokens are removed.")
+    response: str | int | float | Row | list[Row] | None = Field(
+        None, description="Text, messages or a provider's reply. Reasoning and end tokens are removed."
+    )
+    answer: str | None = Field(None, description="In place of `response`: text that is graded as it stands.")
+    reasoning: Reasoning | None = Field(None, description=ABOUT_REASONING)
     prompt: str = Field("", description="The templated prompt, which shows whether reasoning was already open.")
+
+    @model_validator(mode="after")
+    def _has_one_text(self) -> Self:
+        if (self.response is None) == (self.answer is None):
+            raise ValueError("give either response or answer")
+        return self
 
 
 class ScoreRequest(BaseModel):
     model_config = _like({"items": [{"rubric": _RUBRIC, "response": _ANSWER}]})
 
     items: list[ScoreItem] = Field(max_length=MAX_ROWS)
+    reasoning: Reasoning | None = Field(None, description="For the items that have none.")
 
 
 class Scores(BaseModel):

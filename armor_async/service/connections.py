@@ -20,7 +20,7 @@ def most_strangers() -> int:
 
 def protocol(admits: Callable[[Any], bool], most: int, seconds: float = _STRANGER_SECONDS) -> type[asyncio.Protocol]:
     """uvicorn's, which by itself waits for headers for ever and takes any amount of them."""
-    strangers: dict["Connection", asyncio.TimerHandle] = {}
+    strangers: dict[Any, asyncio.TimerHandle] = {}
 
     class Connection(HttpToolsProtocol):
         _header_bytes = 0

@@ -2,12 +2,13 @@
 
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, ValidationError
+from pydantic import AfterValidator, Field, ValidationError
 from pydantic_settings import BaseSettings
 
 from armor_async.errors import ConfigError
+from armor_async.formats.answers import stated_reasoning
 from armor_async.scoring.scorer import SERVICE_DEADLINE_SECONDS
 from armor_async.settings import Settings, provider_environment
 
@@ -22,6 +23,7 @@ class Options(BaseSettings):
     max_body_mb: float = Field(32, gt=0, allow_inf_nan=False)
     max_queued: int = Field(100_000, gt=0)
     max_scoring: int = Field(50_000, gt=0)
+    reasoning: Annotated[str, AfterValidator(stated_reasoning)] = Field("", validate_default=True)
 
     @classmethod
     def load(cls, **given: Any) -> Self:

@@ -14,6 +14,8 @@ from starlette.exceptions import HTTPException
 from starlette.responses import PlainTextResponse, RedirectResponse, Response, StreamingResponse
 
 from armor_async.formats import to_query
+from armor_async.formats.answers import Answer, Marked, exported_reasoning
+from armor_async.formats.values import clean_text
 from armor_async.jobs.job import Job
 from armor_async.query import Query
 from armor_async.service import bodies
@@ -22,7 +24,8 @@ from armor_async.service.guard import DOCS_FILES, OPEN_PATHS, TOKEN_IN_URL_PATHS
 from armor_async.service.metrics import Metrics
 from armor_async.service.options import Options
 from armor_async.service.problems import Problem
-from armor_async.service.rewards import Rewards, calls_for
+from armor_async.service.rewards import Rewards, Rollout, calls_for
+from armor_async.trainers.openrlhf import pairs_from
 from armor_async.version import __version__
 
 _LINES = "application/x-ndjson"
@@ -37,6 +40,7 @@ _ERRORS: dict[int | str, dict[str, Any]] = {
     "4XX": {"content": _ERROR, "description": "Refused, with a `reason` and a `detail`. A 429 has Retry-After."},
     "5XX": {"content": _ERROR, "description": "The verifier gave no verdict, or the service is stopping."},
 }
+_InUrl = Annotated[bodies.Reasoning | None, Parameter(description=bodies.ABOUT_REASONING)]
 
 router = APIRouter(responses=_ERRORS, generate_unique_id_function=lambda route: route.name)
 
@@ -61,23 +65,39 @@ def _json(value: object, status: int = 200) -> Response:
     return Response(orjson.dumps(value), status, media_type="application/json")
 
 
+def _marked(request: Request, rollout: Rollout, reasoning: str | None) -> Rollout:
+    """The request's format, or else the export's, or else the service's."""
+    rubric, response, prompt = rollout
+    return rubric, Marked(response, reasoning or exported_reasoning(rubric) or _service(request).options.reasoning), prompt
+
+
 @router.post("/get_reward", response_model=bodies.OpenRLHFReply)
-async def openrlhf_reward(body: bodies.OpenRLHFRequest, request: Request) -> Response:
+async def openrlhf_reward(body: bodies.OpenRLHFRequest, request: Request, reasoning: _InUrl = None) -> Response:
     """OpenRLHF's `--reward.remote_url`. A rollout without a score is an HTTP error."""
-    return _json(await _service(request).rewards.for_openrlhf(body.query, body.prompts, body.labels))
+    try:
+        rollouts = [_marked(request, row, reasoning) for row in pairs_from(body.query, body.prompts, body.labels)]
+    except ValueError as error:
+        raise Problem(422, "bad_request", str(error)) from None
+    return _json(await _service(request).rewards.for_openrlhf(rollouts))
 
 
 @router.post("/slime_reward", response_model=float)
-async def slime_reward(body: bodies.SlimeRequest, request: Request) -> Response:
+async def slime_reward(body: bodies.SlimeRequest, request: Request, reasoning: _InUrl = None) -> Response:
     """slime's `--rm-url`. The reply is the reward alone, or an HTTP error."""
     prompt = body.prompt if isinstance(body.prompt, str) else ""
-    return _json(await _service(request).rewards.for_slime((body.label, body.response, prompt)))
+    rollout = _marked(request, (body.label, body.response, prompt), reasoning)
+    return _json(await _service(request).rewards.for_slime(rollout))
 
 
 @router.post("/v1/score", response_model=bodies.Scores)
 async def score(body: bodies.ScoreRequest, request: Request) -> Response:
     """Score responses. Each gets a reward and its verdicts, or an error."""
-    rollouts = [(item.rubric, item.response, item.prompt) for item in body.items]
+    rollouts = [
+        _marked(request, (item.rubric, item.response, item.prompt), item.reasoning or body.reasoning)
+        if item.answer is None
+        else (item.rubric, Answer(clean_text(item.answer)), "")
+        for item in body.items
+    ]
     return _json({"scores": await _service(request).rewards.score(rollouts)})
 
 

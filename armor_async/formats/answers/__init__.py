@@ -6,6 +6,7 @@ markup      takes reasoning, tool traffic and end tokens out of a turn
 """
 
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Literal
 
 from armor_async.formats.answers.layouts import Response, response_in_cell, turns_in
@@ -20,6 +21,7 @@ from armor_async.formats.answers.policy import (
 
 __all__ = [
     "Answer",
+    "Marked",
     "Reasoning",
     "Response",
     "UnclearAnswer",
@@ -39,11 +41,21 @@ class Answer(str):
     __slots__ = ()
 
 
+@dataclass(frozen=True, slots=True)
+class Marked:
+    """A response with its own policy's format, which outranks the reader's setting."""
+
+    response: object
+    reasoning: str
+
+
 def answer_of(response: object, reasoning: str = "auto", prompt: str = "", *, strict: bool = True) -> str:
     """Raises ValueError if this is no response, and UnclearAnswer if the answer depends on what was not stated.
 
     `prompt` is the templated prompt. Without `strict`, markup that is foreign to a known format is ordinary text.
     """
+    if isinstance(response, Marked):
+        response, reasoning = response.response, response.reasoning
     if isinstance(response, Answer):
         return str(response)
     policy = format_for(reasoning, prompt)

@@ -44,7 +44,8 @@ _THOUGHT = r"[\w:]{0,20}(?:think|thought|reason|scratch|analysis|reflect|monolog
 # In square brackets only capitals count, as `[Analysis]` is a heading or a link.
 LIKE_REASONING = rf"(?:(?i:[<\u25c1][/|\uff5c]?{_THOUGHT}[|\uff5c]?[>\u25b7])|\[/?(?:THOUGHT|THINKING|REASONING)])"
 _ENDS_LIKE_REASONING = re.compile(rf"(?!</){LIKE_REASONING}\Z")
-_SETTING = re.compile(r"(?P<opened>opened:)?(?P<name>.+?)(?P<tools>\+tools)?(?:\+end:(?P<end>.+))?", re.DOTALL)
+# In a URL, a plus arrives as a space.
+_SETTING = re.compile(r"(?P<opened>opened:)?(?P<name>.+?)(?P<tools>[+ ]tools)?(?:[+ ]end:(?P<end>.+))?", re.DOTALL)
 _LONGEST_SETTING = 300
 _TAIL = 80
 
