@@ -36,6 +36,7 @@ _SHOWN_FAILURES = 10
     help="Put this share, chosen by id, in STEM.validation.SUFFIX.",
 )
 @click.option("--rules", type=FILE, help="Criteria to add to every rubric: rows of text, weight, required.")
+@shared.reasoning_option
 @shared.keep_columns_option
 @rubric_options
 def export(rubrics: tuple[str, ...], format_name: str, out: Path, **options: Any) -> int:
@@ -81,6 +82,7 @@ def _curation(options: dict[str, Any]) -> "Curation":
         drop_near_duplicates=options["drop_near_duplicates"],
         rules=read_rules(options["rules"]) if options["rules"] else (),
         validation=options["validation"],
+        reasoning=options["reasoning"],
     )
 
 

@@ -30,6 +30,20 @@ def _names(context: click.Context, parameter: click.Parameter, text: str | None)
     return tuple(name.strip() for name in (text or "").split(",") if name.strip())
 
 
+def _stated_reasoning(context: click.Context, parameter: click.Parameter, setting: str | None) -> str:
+    from armor_async.formats.answers import stated_reasoning
+
+    return stated_reasoning(setting)
+
+
+reasoning_option = option(
+    "--reasoning",
+    metavar="FORMAT",
+    callback=_stated_reasoning,
+    help="How the policy marks its reasoning: opened (by the chat template), none, think, harmony, gemma, mistral, "
+    "or tags such as '<plan>...</plan>'.  [default: auto]",
+)
+
 verifier_options = together(
     option("--model", metavar="SPEC", help="The model for every role: provider:model[@base_url]."),
     option("--verifier", metavar="SPEC", help="The model that grades criteria.  [default: openai:gpt-6-luna]"),

@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+from armor_async.formats.answers.policy import EXPORTED
 from armor_async.formats.rubrics import RubricRow, Tags, rubric_row
 
 Json = dict[str, Any]
@@ -14,7 +15,8 @@ _QUERY_AND_CRITERIA = ("schema_version", "id", "messages", "criteria")
 
 
 def _rubric(row: RubricRow) -> Json:
-    return rubric_row(row.query) | ({} if row.version is None else {"version": row.version})
+    rubric = rubric_row(row.query) | ({} if row.version is None else {"version": row.version})
+    return rubric if row.reasoning == "auto" else rubric | {EXPORTED: row.reasoning}
 
 
 def _text(rubric: Json) -> str:

@@ -53,6 +53,7 @@ class RubricRow:
     initial: Rubric = ()
     warnings: tuple[str, ...] = ()
     version: int | None = None
+    reasoning: str = "auto"  # of the policy that an export is for
 
 
 def rubrics_file(source: str) -> str:

@@ -29,6 +29,7 @@ class Curation:
     drop_near_duplicates: bool = False
     rules: Rubric = ()
     validation: float | None = None
+    reasoning: str = "auto"
 
 
 @dataclass(slots=True)
@@ -66,7 +67,8 @@ def export(sources: Sequence[str], layout: Layout, format_name: str, out: Path, 
             chosen = _without_repeats(_wanted(rows, curation, result), seen, result)
             for row in _without_near_duplicates(chosen, result) if curation.drop_near_duplicates else chosen:
                 split = splits[-1 if in_validation(row.query.id, curation.validation or 0) else 0]
-                _add(_with_rules(row, curation.rules), form, split, seen, result)
+                finished = replace(_with_rules(row, curation.rules), reasoning=curation.reasoning)
+                _add(finished, form, split, seen, result)
             if splits[0].rows:
                 write_splits(splits)
                 result.files = {split.path: split.rows for split in splits}

@@ -25,7 +25,6 @@ from armor_async.service.metrics import Metrics
 from armor_async.service.options import Options
 from armor_async.service.problems import Problem
 from armor_async.service.rewards import Rewards, Rollout, calls_for
-from armor_async.trainers.openrlhf import pairs_from
 from armor_async.version import __version__
 
 _LINES = "application/x-ndjson"
@@ -68,17 +67,17 @@ def _json(value: object, status: int = 200) -> Response:
 def _marked(request: Request, rollout: Rollout, reasoning: str | None) -> Rollout:
     """The request's format, or else the export's, or else the service's."""
     rubric, response, prompt = rollout
-    return rubric, Marked(response, reasoning or exported_reasoning(rubric) or _service(request).options.reasoning), prompt
+    return (
+        rubric,
+        Marked(response, reasoning or exported_reasoning(rubric) or _service(request).options.reasoning),
+        prompt,
+    )
 
 
 @router.post("/get_reward", response_model=bodies.OpenRLHFReply)
 async def openrlhf_reward(body: bodies.OpenRLHFRequest, request: Request, reasoning: _InUrl = None) -> Response:
     """OpenRLHF's `--reward.remote_url`. A rollout without a score is an HTTP error."""
-    try:
-        rollouts = [_marked(request, row, reasoning) for row in pairs_from(body.query, body.prompts, body.labels)]
-    except ValueError as error:
-        raise Problem(422, "bad_request", str(error)) from None
-    return _json(await _service(request).rewards.for_openrlhf(rollouts))
+    return _json(await _service(request).rewards.for_openrlhf(body.query, body.prompts, body.labels))
 
 
 @router.post("/slime_reward", response_model=float)

@@ -13,6 +13,7 @@ from armor_async.errors import ConfigError
 from armor_async.formats.ids import in_validation
 from armor_async.formats.rubrics import query_of
 from armor_async.jobs import export_files
+from armor_async.trainers.policy import Policy
 from tests.scoring.support import read_lines, rubric, write_lines
 
 TURNS = [("system", "Be brief."), ("user", "Hi \u2028 é"), ("assistant", "Hello"), ("user", '{"Why": 1}?')]
@@ -193,3 +194,10 @@ def test_parquet_takes_a_columns_type_from_all_rows(export, monkeypatch):
     with pytest.raises(ConfigError, match="column 'level'"):
         export([rubric(n) | {"columns": {"level": value}} for n, value in enumerate([1, "hard"])], to="trl.parquet")
     assert len(rows_in("trl.parquet")) == 3
+
+
+def test_the_policys_format_travels_with_the_rubric(export):
+    export([rubric()], "--reasoning", "opened")
+    [row] = rows_in("trl.jsonl")
+    assert Policy().answers([(row["rubric"], "Hm.</think>Yes.", "")])[0][1] == "Yes."
+    assert query_of(row["rubric"]) == query_of(rubric())
