@@ -55,7 +55,7 @@ def answer_of(response: object, reasoning: str = "auto", prompt: str = "", *, st
     `prompt` is the templated prompt. Without `strict`, markup that is foreign to a known format is ordinary text.
     """
     if isinstance(response, Marked):
-        response, reasoning = response.response, response.reasoning
+        reasoning, response = response.reasoning, response.response
     if isinstance(response, Answer):
         return str(response)
     policy = format_for(reasoning, prompt)
