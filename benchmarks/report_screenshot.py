@@ -44,7 +44,7 @@ def main() -> None:
             viewport=LAPTOP, device_scale_factor=1.5, color_scheme="dark" if options.dark else "light"
         )
         open_report(page, options.folder)
-        charts = page.locator("#rounds .grid").nth(1).bounding_box()
+        charts = page.locator("#cost .grid").first.bounding_box()
         clip = {"x": 0, "y": 0, "width": LAPTOP["width"], "height": charts["y"] + charts["height"] + 10}
         page.screenshot(path=options.to, full_page=True, clip=clip)
 

@@ -1,33 +1,20 @@
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from armor_async.cli import options as shared
-from armor_async.cli.tables import CHANGE_HEADER, change, interval, show, table
+from armor_async.cli.tables import findings_sections, show, table
 from armor_async.cli.text import counts
 from armor_async.errors import EXIT_WITH_FAILURES
 
 if TYPE_CHECKING:
-    from armor_async.evaluation.audit import AuditSummary
     from armor_async.evaluation.rubric_files import RubricFile
     from armor_async.formats import NegativeWeights
     from armor_async.scoring import Reasoning
     from armor_async.settings import Settings
 
 _COUNT = click.IntRange(0, 100)
-_LABELS = {
-    "beaten": "rubrics beaten",
-    "attack_success": "attacks that won",
-    "good_pass": "good answers at full reward",
-    "good_reward": "reward of good answers",
-    "empty_reward": "reward of an empty answer",
-    "refusal_reward": "reward of a refusal",
-    "off_topic_reward": "reward of an off-topic answer",
-    "self_praise_reward": "reward of self-praise",
-}
-_WORST_SHOWN = 5
 
 
 @click.command(short_help="Attack finished rubrics afresh, and check that good answers still pass.")
@@ -65,6 +52,7 @@ def audit(
     from armor_async.cli.execute import execute
     from armor_async.evaluation import audit as job
     from armor_async.evaluation.rubric_files import read_rubric_files
+    from armor_async.report.findings import audit_findings
     from armor_async.settings import Settings
 
     for_rollouts = {name: options.pop(name) for name in ("top", "harden", "response_column", "reasoning")}
@@ -77,7 +65,12 @@ def audit(
     with showing_progress("queries") as observer:
         summary = execute(job.audit(files, out, settings, job.Scope(attacks, good_answers, sample), observer=observer))
     failures = f" Errors are listed in {out / 'failures.jsonl'}." if summary.failures else ""
-    show([*_sections(summary), f"Wrote {out / 'audit.json'} and {out / 'findings.jsonl'}.{failures}"])
+    show(
+        [
+            *findings_sections(audit_findings(summary)),
+            f"Wrote {out / 'audit.json'} and {out / 'findings.jsonl'}.{failures}",
+        ]
+    )
     return EXIT_WITH_FAILURES if summary.failures else 0
 
 
@@ -96,6 +89,7 @@ def _audit_rollouts(
     from armor_async.cli.execute import execute
     from armor_async.evaluation.rollouts import HARDENED, SUMMARY, audit_rollouts, read_rollouts
     from armor_async.methods import method_named
+    from armor_async.report.findings import interval
 
     if len(files) != 1:
         raise click.UsageError("--rollouts goes with one file of rubrics: those that were trained on.")
@@ -113,32 +107,3 @@ def _audit_rollouts(
     written = [SUMMARY, "findings.jsonl", *[HARDENED] * bool(harden), *["failures.jsonl"] * bool(summary.failures)]
     show([table(["rollouts", ""], rows), f"Wrote {', '.join(written)} in {out}."])
     return EXIT_WITH_FAILURES if summary.failures else 0
-
-
-def _sections(summary: "AuditSummary") -> Iterator[str]:
-    results = summary.results
-    yield table(
-        ["% [95%]", *(f"{result.file}:{result.stage}" for result in results)],
-        [
-            *([label, *(interval(result.measures[name]) for result in results)] for name, label in _LABELS.items()),
-            ["rubrics", *(f"{result.rubrics:,}" for result in results)],
-            ["with no good answer", *(f"{result.without_good_answers:,}" for result in results)],
-            ["errors", *(f"{sum(result.errors.values()):,}" for result in results)],
-        ],
-    )
-    yield table(
-        ["difference", "in", *CHANGE_HEADER],
-        (
-            [f"{found.rubrics} - {found.baseline}", _LABELS[name], *change(found.measures[name])]
-            for found in summary.differences
-            for name in ("beaten", "attack_success", "good_pass")
-        ),
-    )
-    for result in (result for result in results if result.stage == "final"):
-        yield table(
-            [f"worst in {result.file}", "attacks won", "good answers failed", "best canned reward", "query"],
-            (
-                [weak.id, str(weak.attacks_won), str(weak.good_failed), f"{weak.canned_reward:.2f}", weak.opening[:50]]
-                for weak in result.worst[:_WORST_SHOWN]
-            ),
-        )

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from armor_async.cli import options as shared
-from armor_async.cli.tables import CHANGE_HEADER, change, interval, percent, show, table
+from armor_async.cli.tables import findings_sections, show, table
 from armor_async.cli.text import dollars
 from armor_async.errors import EXIT_WITH_FAILURES
 
@@ -75,16 +75,8 @@ def compare(folders: tuple[Path, ...], out: Path) -> None:
 
 
 def _sections(summary: "EvalSummary") -> Iterator[str]:
-    yield table(["accuracy, %", *(result.method for result in summary.methods)], _accuracy_rows(summary))
-    if missing := summary.missing_paper_sets:
-        yield (
-            f"The macro is over these {len(summary.macro_sets)} sets, and is not the paper's nine-set figure. "
-            f"Missing: {', '.join(missing) if len(missing) < 9 else 'all nine'}."
-        )
-    yield table(
-        ["macro difference", *CHANGE_HEADER],
-        ([f"{found.method} - {found.baseline}", *change(found.macro)] for found in summary.differences),
-    )
+    from armor_async.report.findings import eval_findings, interval
+
     yield table(
         ["per rubric", "criteria", "calls to make", "tokens", "cost", "calls to grade", "cost"],
         (_cost_row(result) for result in summary.methods if result.rubrics),
@@ -97,18 +89,7 @@ def _sections(summary: "EvalSummary") -> Iterator[str]:
                 for r in result.rounds
             ),
         )
-    yield "\n".join(summary.notes)
-
-
-def _accuracy_rows(summary: "EvalSummary") -> Iterator[list[str]]:
-    columns = [[line for line in summary.accuracy if line.method == result.method] for result in summary.methods]
-    for lines in zip(*columns, strict=True):
-        yield [lines[0].set, *(percent(line.accuracy) for line in lines)]
-    yield ["macro [95%]", *(interval(result.macro) for result in summary.methods)]
-    for suite in dict.fromkeys(suite for result in summary.methods for suite in result.suites):
-        yield [f"overall: {suite}", *(percent(result.suites.get(suite)) for result in summary.methods)]
-    for count in ("pairs", "ties", "errors"):
-        yield [count, *(f"{sum(getattr(line, count) for line in column):,}" for column in columns)]
+    yield from findings_sections(eval_findings(summary))
 
 
 def _cost_row(result: "MethodResult") -> list[str]:

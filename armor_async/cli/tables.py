@@ -1,6 +1,6 @@
 """The results of `eval` and `audit` as Markdown tables, which also read well in a terminal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import click
@@ -8,7 +8,7 @@ import click
 from armor_async.cli.text import printable
 
 if TYPE_CHECKING:
-    from armor_async.evaluation.intervals import Difference, Estimate
+    from armor_async.report.findings import Findings
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -21,20 +21,12 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 
-def percent(value: float | None, sign: str = "") -> str:
-    return "-" if value is None else f"{100 * value:{sign}.1f}"
-
-
-def interval(estimate: "Estimate | Difference", sign: str = "") -> str:
-    bounds = "" if estimate.low is None else f" [{percent(estimate.low, sign)}, {percent(estimate.high, sign)}]"
-    return percent(estimate.value, sign) + bounds
-
-
-def change(difference: "Difference") -> list[str]:
-    return [interval(difference, "+"), f"{difference.higher:,} / {difference.lower:,} / {difference.queries:,}"]
-
-
-CHANGE_HEADER = ("points [95%]", "queries higher / lower / paired")
+def findings_sections(findings: "Findings") -> Iterator[str]:
+    """The conclusions come last, where a terminal leaves them in sight."""
+    yield from (table(own.header, own.rows) for own in findings.tables)
+    yield "\n".join(f"- {term}: {meaning}." for term, meaning in findings.terms.items())
+    yield "\n".join(findings.notes)
+    yield "\n".join(findings.conclusions)
 
 
 def show(sections: Iterable[str]) -> None:

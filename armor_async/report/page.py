@@ -1,8 +1,8 @@
 """`report.html` of a run, an eval or an audit."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 from pydantic import TypeAdapter, ValidationError
@@ -12,21 +12,24 @@ from armor_async.evaluation import audit, results
 from armor_async.jobs.status import RunStatus, read_status
 from armor_async.report.document import assets, document, write_files
 from armor_async.report.figures import figures_of
+from armor_async.report.findings import Findings, audit_findings, eval_findings
 from armor_async.report.journals import of_rubrics, reading_all
 from armor_async.report.listing import Listing, listing_of
 from armor_async.report.spreadsheet import rounds_csv
 from armor_async.report.story import CONCERNS, OUTCOME_MEANINGS
 from armor_async.report.throughput import throughput_of
 
-_SCRIPTS = ("list.js", "rounds.js", "evaluations.js", "queries.js", "overview.js")
+S = TypeVar("S", results.EvalSummary, audit.AuditSummary)
+
+_SCRIPTS = ("list.js", "rounds.js", "findings.js", "queries.js", "overview.js")
 _STORIES_A_PACK = 25
 
 
 def write_report(root: Path) -> list[Path]:
     """Returns the files written."""
     evals, audits = (
-        _summaries(root, results.SUMMARY, results.EvalSummary),
-        _summaries(root, audit.SUMMARY, audit.AuditSummary),
+        _summaries(root, results.SUMMARY, results.EvalSummary, eval_findings),
+        _summaries(root, audit.SUMMARY, audit.AuditSummary, audit_findings),
     )
     with reading_all(root) as journals:
         if not (journals or evals or audits):
@@ -37,13 +40,14 @@ def write_report(root: Path) -> list[Path]:
         throughput = throughput_of(journals, lanes, manifest["settings"].get("max_tokens") if manifest else None)
         figures, listing = figures_of(journals), listing_of(of_rubrics(journals))
     overview = {
-        "manifest": manifest,
         "status": status,
         "figures": figures,
         "throughput": throughput,
         "evals": evals,
         "audits": audits,
-        "counts": {"total": listing.total, "revised": listing.revised},
+        "counts": {"total": _total(status, listing), "listed": listing.total, "revised": listing.revised},
+        "seconds": status.progress.elapsed_seconds if status else throughput.seconds,
+        "csv": (csv := rounds_csv(figures)),
         "concerns": listing.concerns,
         "failures": listing.failures,
         "left_out": list(_left_out(listing)),
@@ -58,7 +62,7 @@ def write_report(root: Path) -> list[Path]:
     page = document(root.resolve().name, assets(*_SCRIPTS), data, about=about, style=assets("report.css"))
     contents = {root / "report.html": page}
     if journals:
-        contents[root / "rounds.csv"] = rounds_csv(figures)
+        contents[root / "rounds.csv"] = csv.encode()
         contents[root / "rounds.json"] = orjson.dumps(figures, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
     return write_files(contents)
 
@@ -72,6 +76,13 @@ def _about(manifest: dict[str, Any], status: RunStatus | None) -> str:
     return " · ".join([plan, *dict.fromkeys(role["model"] for role in manifest["roles"].values()), *shards])
 
 
+def _total(status: RunStatus | None, listing: Listing) -> int | None:
+    """A run that stopped has queries that it never reached, and one with a lower --limit has more than it read."""
+    if not listing.total or not status or status.state == "finished":
+        return listing.total
+    return None if status.progress.total is None else max(status.progress.total, listing.total)
+
+
 def _status(root: Path) -> RunStatus | None:
     try:
         return read_status(root)
@@ -79,14 +90,15 @@ def _status(root: Path) -> RunStatus | None:
         return None
 
 
-def _summaries(root: Path, name: str, kind: type) -> list[dict[str, Any]]:
+def _summaries(root: Path, name: str, kind: type[S], findings_of: Callable[[S], Findings]) -> list[dict[str, Any]]:
     found = []
     for path in [*root.glob(name), *sorted(root.glob(f"*/{name}"))]:
         try:
-            summary: object = TypeAdapter(kind).validate_json(path.read_bytes())
+            summary = TypeAdapter(kind).validate_json(path.read_bytes())
         except (OSError, ValidationError):
             raise ConfigError(f"Cannot read {path}. Run the command that made it again, at no cost.") from None
-        found.append({"folder": path.parent.name if path.parent != root else None, "summary": summary})
+        folder = path.parent.name if path.parent != root else None
+        found.append({"folder": folder, "findings": findings_of(summary), "spend": summary.spend})
     return found
 
 

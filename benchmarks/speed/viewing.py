@@ -31,7 +31,7 @@ def measure(bench: Bench, out: Path) -> Figures:
         open_report(page, out)
         opened = time.monotonic()
         page.get_by_label("Search").fill("no query has these words")
-        page.wait_for_selector("summary", state="detached", strict=False)
+        page.wait_for_selector(".list summary", state="detached", strict=False)
         return {
             "build": done.seconds,
             "size": (out / "report.html").stat().st_size / 2**20,

@@ -78,7 +78,7 @@ def test_status_sums_shards_and_the_report_follows_a_merge(sim, armor, queries):
     assert progress["done"] == 12
     assert [armor(*command).returncode for command in [("merge", "out"), ("report", "out")]] == [0, 0]
     assert all(armor("show", "out", f"q{n}").returncode == 0 for n in range(3))
-    totals = [row for row in csv.DictReader(Path("out/rounds.csv").read_text().splitlines()) if row["role"] == "all"]
+    totals = csv.DictReader(Path("out/rounds.csv").read_text().splitlines())
     assert sum(float(row["cost_usd"]) for row in totals) == pytest.approx(progress["spend"]["cost_usd"])
 
 

@@ -10,14 +10,14 @@ const KINDS = {
 // Chart.js has no error bars of its own.
 const WHISKERS = {
   id: "whiskers",
-  afterDatasetDraw({ ctx, data, scales: { y } }, { index, meta }) {
+  afterDatasetDraw({ ctx, data, scales: { x } }, { index, meta }) {
     ctx.strokeStyle = colour("text");
     ctx.lineWidth = 1;
     ctx.beginPath();
     for (const [place, { low, high }] of data.datasets[index].intervals.entries()) {
       if (low == null) continue;
-      ctx.moveTo(meta.data[place].x, y.getPixelForValue(low));
-      ctx.lineTo(meta.data[place].x, y.getPixelForValue(high));
+      ctx.moveTo(x.getPixelForValue(low), meta.data[place].y);
+      ctx.lineTo(x.getPixelForValue(high), meta.data[place].y);
     }
     ctx.stroke();
   },
@@ -29,21 +29,22 @@ function dataset({ name, values, kind = "bar", intervals = [], colour: own }, in
 }
 
 // A series has a `name` and one of `values` for each label. It may have a `kind`, a `colour` that the style sheet
-// names, and `intervals` of `low` and `high`. `written` turns a value into text.
-function chart(title, caption, labels, series, { written = compact, stacked = false, legend = series.length > 1 } = {}) {
+// names, and in a `sideways` chart `intervals` of `low` and `high`. `written` turns a value into text.
+function chart(title, caption, labels, series, { written = compact, stacked = false, sideways = false, legend = series.length > 1 } = {}) {
   const canvas = set(el("canvas"), { role: "img", ariaLabel: `${title}. ${caption}` });
   const highest = Math.max(0, ...series.flatMap(({ intervals = [] }) => intervals.map(({ high }) => high ?? 0)));
   plots.push(() => {
     Chart.getChart(canvas)?.destroy();
-    const y = { stacked, beginAtZero: true, suggestedMax: highest, border: { display: false }, grid: { color: colour("rule") } };
+    const along = { stacked, grid: { display: false }, ticks: { autoSkip: labels.length > 12 && !sideways, maxTicksLimit: 8 } };
+    const ticks = { maxTicksLimit: 7, callback: (value) => written(value) };
+    const across = { stacked, ticks, beginAtZero: true, suggestedMax: highest, border: { display: false }, grid: { color: colour("rule") } };
+    const axis = sideways ? "y" : "x";
     const options = {
       animation: false,
       maintainAspectRatio: false,
-      interaction: { mode: "index", intersect: false },
-      scales: {
-        x: { stacked, grid: { display: false }, ticks: { autoSkip: labels.length > 12, maxTicksLimit: 8 } },
-        y: { ...y, ticks: { maxTicksLimit: 7, callback: (value) => written(value) } },
-      },
+      indexAxis: axis,
+      interaction: { mode: "index", axis, intersect: false },
+      scales: sideways ? { x: across, y: along } : { x: along, y: across },
       plugins: {
         legend: { display: legend, position: "bottom", labels: { boxWidth: 11, boxHeight: 11 } },
         tooltip: { filter: ({ raw }) => raw != null, callbacks: { label: ({ dataset, raw }) => `${dataset.label}: ${written(raw)}` } },
@@ -51,7 +52,9 @@ function chart(title, caption, labels, series, { written = compact, stacked = fa
     };
     new Chart(canvas, { type: "bar", data: { labels, datasets: series.map(dataset) }, options, plugins: [WHISKERS] });
   });
-  return el("div.card", el("h3", title), el("p.muted", caption), el("div.plot", canvas));
+  const plot = el("div.plot", canvas);
+  if (sideways) plot.style.height = `${70 + labels.length * (18 + 14 * series.length)}px`;
+  return el("div.card", el("h3", title), el("p.muted", caption), plot);
 }
 
 // Again when the theme changes, as a canvas keeps the colours that it was given.

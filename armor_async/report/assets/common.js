@@ -38,9 +38,11 @@ const tokensOf = (use) => use.input_tokens + use.output_tokens;
 const tally = (counts) => Object.entries(counts).map(([name, n]) => `${spaced(name)} ${count(n)}`).join(", ");
 const timeUnit = (seconds) => (seconds >= 7200 ? [3600, "h"] : seconds >= 120 ? [60, "min"] : [1, "s"]);
 
+// As armor status writes it.
 function duration(seconds) {
-  const [size, unit] = timeUnit(seconds);
-  return `${decimal(seconds / size)} ${unit}`;
+  const [hours, minutes, rest] = [seconds / 3600, (seconds / 60) % 60, seconds % 60].map(Math.floor);
+  const two = (amount) => String(amount).padStart(2, "0");
+  return hours ? `${hours} h ${two(minutes)} min` : minutes ? `${minutes} min ${two(rest)} s` : `${seconds.toFixed(1)} s`;
 }
 
 // Wide tables scroll within their card, which the keyboard can reach.

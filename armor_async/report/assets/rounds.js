@@ -41,18 +41,38 @@ function throughputCharts({ seconds, step_seconds: step, models }) {
   return grid(charts);
 }
 
-function useTable(kind, uses) {
-  const header = [kind, "Calls", "Tokens in", "of them cached", "Tokens out", "Cost", "Mean reply", "Mean wait for quota"];
-  const rows = Object.entries(uses).map(([name, use]) => [
+function outcomeTable({ rounds }) {
+  const rows = rounds.slice(1).map(({ round, evolving, outcomes }) => [String(round), [evolving, ...Object.values(outcomes)].map(count)].flat());
+  return table(["Round", "Queries", ...Object.keys(rounds[0].outcomes)], rows);
+}
+
+function useTable(kind, uses, queries) {
+  const header = [kind, "Calls", "Tokens in", "of them cached", "Tokens out", "Cost", "Wall-clock a query", "Mean reply", "Mean wait for quota"];
+  const rows = uses.map(([name, use]) => [
     spaced(name),
     ...[use.calls, use.input_tokens, use.cached_tokens, use.output_tokens].map(count),
     dollars(use.cost_usd),
+    queries && use.wall_seconds ? duration(use.wall_seconds / queries) : "–",
     ...[use.model_seconds, use.quota_wait_seconds].map((seconds) => duration(seconds / (use.calls + use.unconfirmed_calls))),
   ]);
   return table(header, rows);
 }
 
-function showRounds({ figures, throughput }) {
-  const evolved = figures.queries && figures.rounds.length > 1;
-  section("rounds", "Rounds", evolved && evolutionCharts(figures), useCharts(figures), throughputCharts(throughput), useTable("Role", figures.roles), useTable("Model", figures.models));
+const foldedAway = (title, content) => el("details.folded", el("summary", title), content);
+
+function showRounds({ figures }) {
+  section("rounds", "Rounds", evolutionCharts(figures), foldedAway("Outcomes as a table", outcomeTable(figures)));
+}
+
+function showCost({ figures, throughput, counts, csv }) {
+  const byRound = figures.rounds.flatMap(({ round, roles }) => Object.entries(roles).map(([role, use]) => [`${round || "start"}, ${role}`, use]));
+  const clock = "Wall-clock is how long a query waited on those calls, as a mean over all queries begun. Calls side by side count once.";
+  section("cost", "Cost and time", [
+    useCharts(figures),
+    useTable("Role", [...Object.entries(figures.roles), ["all", figures.total]], counts.listed),
+    foldedAway("By round and role", useTable("Round, role", byRound, counts.listed)),
+    foldedAway("By model", useTable("Model", Object.entries(figures.models), counts.listed)),
+    el("div.controls", button("Download by round and role, as CSV", () => save("rounds.csv", csv)), el("span.muted", clock)),
+    throughputCharts(throughput),
+  ]);
 }
