@@ -7,7 +7,9 @@ from typing import Any
 
 from armor_async.errors import ConfigError
 from armor_async.formats.answers import Answer, UnclearAnswer, answer_of, exported_reasoning, stated_reasoning
-from armor_async.formats.answers.policy import HOW_TO_SET, KNOWN, THINK, Format, Reasoning, format_for, name_of
+from armor_async.formats.answers.layouts import turns_in
+from armor_async.formats.answers.markup import tags_shown_by
+from armor_async.formats.answers.policy import HOW_TO_SET, KNOWN, THINK, Format, Reasoning, Tags, format_for, name_of
 from armor_async.log import logger
 from armor_async.scoring import RubricLike
 
@@ -57,7 +59,7 @@ class Policy:
     def __init__(self, reasoning: Reasoning | None = None) -> None:
         self.reasoning = stated_reasoning(reasoning)
         self._responses = 0
-        self._warned = False
+        self._shown: set[Tags | None] = set()
         self._unclear: str | None = None
 
     def answers(self, rollouts: Iterable[Rollout], default: Reasoning = "auto") -> list[tuple[RubricLike, Any]]:
@@ -75,11 +77,21 @@ class Policy:
     def _answer(self, rubric: RubricLike, response: Any, prompt: str, default: Reasoning) -> Any:
         setting = self.reasoning if self.reasoning != "auto" else exported_reasoning(rubric) or default
         try:
-            if not (self._warned or format_for(setting, prompt).known):
-                self._warned = True
-                logger().warning("reasoning_not_set", advice=f"{HOW_TO_SET} if the chat template opens a block.")
+            if not format_for(setting, prompt).known:
+                self._hold_to_first_formats(turns_in(response)[0].text.lstrip())
             return Answer(answer_of(response, setting, prompt, strict=self._responses < _FIRST_RESPONSES))
         except UnclearAnswer:
             raise
         except ValueError:
             return response  # the scorer gives it its error
+
+    def _hold_to_first_formats(self, text: str) -> None:
+        """Where nothing states the format, a policy must not hide text by taking up another."""
+        if not self._shown:
+            logger().warning("reasoning_not_set", advice=f"{HOW_TO_SET} if the chat template opens a block.")
+            self._shown.add(None)
+        if self._responses < _FIRST_RESPONSES:
+            self._shown.add(tags_shown_by(text))
+        elif tags := {tags_shown_by(text)} - self._shown:
+            name = name_of(Format(tags.pop()))
+            raise UnclearAnswer(f"the policy has begun to write the format {name}. {HOW_TO_SET} to that, or to none")

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from armor_async.errors import ConfigError
+from armor_async.formats.answers.layouts import turns_in
 from armor_async.formats.answers.policy import name_of
 from armor_async.log import logger
 from armor_async.scoring import Response, Scorer
@@ -77,8 +78,10 @@ class RubricReward:
         tokenizer = self._tokenizer or getattr(trainer, "processing_class", None)
         if tokenizer is None or ids is None:
             return completions
-        texts = tokenizer.batch_decode(ids, skip_special_tokens=False)
-        return [given if _ran_tools(given) else text for given, text in zip(completions, texts, strict=True)]
+        tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # of a processor
+        ends = tokenizer.eos_token_id, tokenizer.pad_token_id
+        texts = tokenizer.batch_decode([[n for n in row if n not in ends] for row in ids], skip_special_tokens=False)
+        return [given if _was_parsed(given) else text for given, text in zip(completions, texts, strict=True)]
 
     def _settle(self, trainer: Any) -> tuple[str, str]:
         """The policy's format, and how its prompts end."""
@@ -92,8 +95,8 @@ class RubricReward:
         return reasoning, templated(tokenizer, **options)
 
 
-def _ran_tools(completion: Any) -> bool:
-    return isinstance(completion, list) and (len(completion) != 1 or bool(completion[0].get("tool_calls")))
+def _was_parsed(completion: Response) -> bool:
+    return isinstance(completion, list) and any(turn.reasoning != "unparsed" for turn in turns_in(completion))
 
 
 def _ending(prompt: Any, template: str) -> str:

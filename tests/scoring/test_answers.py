@@ -40,6 +40,8 @@ def test_the_answer_is_what_a_reader_would_see(output, answer):
         'Look for "</think>" first.',
         "The tag </think> ends the block.",
         "<|im_end|> ends a turn.",
+        "analysisResult = run()",
+        "analysis\u2014in short\u2014helps.",
         "It was <s>ten</s>",
     ],
 )

@@ -14,6 +14,7 @@ ASKED = [{"role": "user", "content": "Why?"}]
 
 class Tokenizer:
     chat_template = "a template"
+    eos_token_id = pad_token_id = "[fin]"
 
     def __init__(self, ending, reply="{content}", eos_token="<|im_end|>"):
         self.ending, self.reply, self.eos_token = ending, reply, eos_token
@@ -78,7 +79,7 @@ async def test_trl_takes_the_format_from_its_trainer():
 
 
 async def test_trl_gets_back_the_special_tokens_that_its_trainer_dropped():
-    tokens = ["<|channel>", "thought\nHm.", "<channel|>", "Yes.", "<turn|>"]
+    tokens = ["<|channel>", "thought\nHm.", "<channel|>", "Yes.", "<turn|>", "[fin]"]
     assert await graded("thought\nHm.Yes.", Trainer(Tokenizer("<|turn>model\n")), tokens=tokens) == "Yes."
 
 
@@ -104,3 +105,11 @@ def test_unknown_markup_stops_the_first_step_and_is_graded_later():
     policy = Policy("think")
     policy.answers([(RUBRIC, "Yes.", "")] * 256)
     assert policy.answers(odd) == [odd[0][:2]]
+
+
+def test_a_policy_cannot_take_up_another_format_to_hide_text():
+    policy = Policy()
+    policy.answers([(RUBRIC, "<think>Hm.</think>Yes.", "")] * 256)
+    assert [pair[1] for pair in policy.answers([(RUBRIC, "<think>A", ""), (RUBRIC, "B", "")])] == ["", "B"]
+    with pytest.raises(ConfigError, match="format mistral"):
+        policy.answers([(RUBRIC, "[THINK]No.[/THINK]Yes.", "")])

@@ -46,7 +46,7 @@ _HARMONY_HEADER = re.compile(
 _BARE_HEADER = re.compile(r"(?:\A|(?<!to=)assistant)(analysis|final|commentary(?: to=)?| ?to=(?:user)?)")
 _LIKE_HARMONY = _either(
     r"<\|channel\|>|<\|start\|>assistant|to=self|to=user|to=functions\.",
-    r"(?:analysis|final)(?:[A-Z]|[^\x00-\x7f])",
+    r"(?:analysis|final)(?![\w.]{1,80} ?[=(])(?:[A-Z]|[^\W\x00-\u024f])",
     r"(?:analysis|commentary).*assistant(?:final|analysis|commentary)",
 )
 _GEMMA_THOUGHT = re.compile(_block(*GEMMA), re.DOTALL)
@@ -115,15 +115,17 @@ def _opening_of(text: str) -> Tags | None:
     return next((tags for opening, tags in _OPENINGS.items() if text.startswith(opening)), None)
 
 
+def tags_shown_by(text: str) -> Tags | None:
+    if _LIKE_HARMONY.match(text):
+        return HARMONY
+    if text.startswith(INKLING[1]):
+        return INKLING
+    return GEMMA if _BARE_GEMMA.match(text) else _opening_of(text)
+
+
 def _self_evident(text: str, policy: Format) -> list[str]:
     """With no format stated, output must show its own from the first character."""
-    tags = _opening_of(text)
-    if _LIKE_HARMONY.match(text):
-        tags = HARMONY
-    elif text.startswith(INKLING[1]):
-        tags = INKLING
-    elif _BARE_GEMMA.match(text):
-        tags = GEMMA
+    tags = tags_shown_by(text)
     tools = policy.tools or _has_tool_results(text) or bool(_first_meant(_PLAINLY_A_CALL, text))
     pieces = _pieces(text, Format(tags, tools=tools), strict=True)
     for piece in pieces:
