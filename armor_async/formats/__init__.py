@@ -1,9 +1,9 @@
-"""Users' files in, queries out. Everything here is synchronous and lazy.
+"""Users' files in and out. Everything here is synchronous and lazy.
 
-sources     finds and opens files         fields      finds a column in a row
-formats/    turn bytes into rows          messages    makes messages of a cell
-rows        what they yield; limits       criteria    makes a rubric of a cell
-reader      selects and names queries     queries     makes a query of a row
+sources      finds and opens files          reader      selects queries from files; frames, from memory
+containers/  turn bytes into rows           queries     makes a query of a row, from tasks and criteria
+rows         what they yield; limits        rubrics, rules, responses and pairs each read one kind of file
+fields       finds a column in a row        answers/    finds the answer in a response
 """
 
 from armor_async.formats.containers import read_rows

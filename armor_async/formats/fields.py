@@ -39,7 +39,7 @@ def by_plain_name(fields: Fields) -> dict[str, Any]:
 
 
 def lookup(fields: Fields, name: str, default: Any = None) -> Any:
-    """A column by its exact name, by any spelling of it, or by a dotted path."""
+    """A column by its exact name, by any spelling of it, or by a dotted path, in which a number counts from 0."""
     if name in fields:
         return fields[name]
     columns = by_plain_name(fields)
@@ -47,6 +47,8 @@ def lookup(fields: Fields, name: str, default: Any = None) -> Any:
         return columns[plain(name)]
     outer, _, inner = name.partition(".")
     nested = columns.get(plain(outer))
+    if isinstance(nested, list):
+        nested = {str(position): item for position, item in enumerate(nested)}
     return lookup(nested, inner, default) if inner and isinstance(nested, Mapping) else default
 
 

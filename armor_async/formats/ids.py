@@ -1,15 +1,22 @@
 """Queries' ids: keeping them distinct, choosing by them, and files that list them."""
 
+from collections.abc import Sequence
 from hashlib import blake2b
 from pathlib import Path
 
 from armor_async.errors import ConfigError
 from armor_async.formats.tally import Tally
+from armor_async.query import Message, Query
 
 
 def hashed(text: str, purpose: bytes) -> bytes:
     """The same on every machine and in every version. Choices made for different purposes are independent."""
     return blake2b(text.encode(), digest_size=16, person=purpose).digest()
+
+
+def query_key(messages: Sequence[Message]) -> str:
+    """The same in every file and folder, whatever the row's id and the blanks around its text."""
+    return Query("", tuple(Message(m.role, m.content.strip()) for m in messages)).digest()[:16]
 
 
 def distinct_id(name: str, seen: Tally) -> str:

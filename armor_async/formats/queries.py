@@ -9,19 +9,27 @@ from uuid import UUID
 
 import orjson
 
-from armor_async.formats.criteria import RUBRIC_COLUMNS, NegativeWeights, criteria_from, grading_from, rubric_holder
+from armor_async.formats.criteria import (
+    BESIDE_RUBRIC,
+    RUBRIC_COLUMNS,
+    NegativeWeights,
+    criteria_as_written,
+    criteria_from,
+    grading_from,
+    rubric_holder,
+)
 from armor_async.formats.fields import Fields, RowError, Unclear, by_plain_name, is_blank, listing, lookup, plain
-from armor_async.formats.messages import CONVERSATION_COLUMNS, content_of, messages_from
+from armor_async.formats.messages import content_of, conversation_in, messages_from
 from armor_async.formats.rows import Row, content_id
-from armor_async.formats.values import clean_text, json_ready
+from armor_async.formats.tasks import BESIDE_QUERY, TASK_COLUMNS, has_task, task_as_written, task_from
+from armor_async.formats.values import clean_text, json_ready, native
 from armor_async.query import Failure, Message, Query
 
-QUERY_COLUMNS = (*CONVERSATION_COLUMNS, "prompt", "query", "question", "instruction", "input")
-_LAST_RESORTS = ("problem", "text", "prompts", "queries", "questions")
 ID_COLUMNS = (
     *("id", "uid", "uuid", "query_id", "prompt_id", "question_id", "task_id", "example_id", "sample_id", "pair_id"),
     *("session_id", "conversation_id", "conversation_hash", "key", "_id", "idx"),
 )
+OTHER_COLUMNS = (*BESIDE_QUERY, *BESIDE_RUBRIC, "columns")
 ABSENT = object()
 
 
@@ -41,16 +49,30 @@ class Layout:
         return [name for name in (self.query_column, self.id_column, self.reference_column, *self.keep_columns) if name]
 
     def columns(self) -> list[str]:
-        """Every column that may be used."""
-        usual = (*QUERY_COLUMNS, *_LAST_RESORTS, "context", "system", "system_prompt")
-        found = [*(() if self.query_column else usual), *(() if self.id_column else ID_COLUMNS)]
-        return [*self.named_columns(), *found, *RUBRIC_COLUMNS, "grading", "one_call", "columns"]
+        """Those that show where a table's header is. `OTHER_COLUMNS` may be used too."""
+        found = [*(() if self.query_column else TASK_COLUMNS), *(() if self.id_column else ID_COLUMNS)]
+        return [*self.named_columns(), *found, *RUBRIC_COLUMNS]
+
+    def used_columns(self, fields: Fields) -> set[str]:
+        """The plain names of those that `query` takes something from."""
+        used = {plain(part) for name in self.named_columns() for part in (name, name.partition(".")[0])}
+        columns = by_plain_name(fields)
+        if holder := rubric_holder(columns):
+            used |= {"columns", *((holder[""], *BESIDE_RUBRIC) if self.from_rubrics else ())}
+        with suppress(RowError):
+            if not self.id_column:
+                used.update([name for name in ID_COLUMNS if id_text(columns.get(name))][:1])
+        with suppress(RowError):
+            if not self.query_column:
+                task = _columns(fields)[0]
+                task_from(task, self.first_turn, used)
+                used.update([holder[""]] if holder and task != columns else [])
+        return used
 
     def has_query_column(self, fields: Fields) -> bool:
         if self.query_column:
             return lookup(fields, self.query_column, ABSENT) is not ABSENT
-        columns, _ = _columns(fields)
-        return any(name in columns for name in (*QUERY_COLUMNS, *_LAST_RESORTS))
+        return has_task(_columns(fields)[0])
 
     def query(self, fields: Fields, source: str = "") -> Query:
         columns, has_rubric = _columns(fields)
@@ -69,7 +91,17 @@ class Layout:
         kept |= {name: named_cell(fields, name) for name in self.keep_columns}
         reference = _reference(named_cell(fields, self.reference_column)) if self.reference_column else None
         query = Query(self.given_id(fields, columns), messages, criteria, grading, reference, json_ready(kept), source)
-        return query if query.id else replace(query, id=query.digest()[:16])
+        return query if query.id else replace(query, id=self._derived_id(query, fields, columns))
+
+    def _derived_id(self, query: Query, fields: Fields, columns: Fields) -> str:
+        """A hash of the row as it is written, so that a folder finds its rubric however the row comes to be read."""
+        if self.query_column:
+            cell = lookup(fields, self.query_column)
+            messages = messages_from(cell, plain(self.query_column), self.first_turn, as_written=True)
+        else:
+            messages = task_as_written(columns, self.first_turn)
+        criteria = query.criteria and (criteria_as_written(fields, self.negative_weights) or query.criteria)
+        return Query("", messages, criteria).digest()[:16]
 
     def failure(self, row: Row, error: RowError) -> Failure:
         name = ""
@@ -80,28 +112,38 @@ class Layout:
     def given_id(self, fields: Fields, columns: Fields | None = None) -> str:
         """Empty if the row has none."""
         if self.id_column:
-            return _id_text(lookup(fields, self.id_column))
+            return id_text(lookup(fields, self.id_column))
         columns = columns or _columns(fields)[0]
         for name in ID_COLUMNS:
-            if name in columns and (text := _id_text(columns[name])):
+            if name in columns and (text := id_text(columns[name])):
                 return text
         return ""
 
     def _messages(self, fields: Fields, columns: Fields, first_turn: bool) -> tuple[Message, ...]:
         if self.query_column:
             return messages_from(lookup(fields, self.query_column), plain(self.query_column), first_turn)
-        cells = _query_cells(columns)
-        if not cells and not self.has_query_column(fields):
-            raise RowError("no_query", "the row has no query column, such as prompt or messages")
-        readings = [messages_from(cell, name, first_turn) for name, cell in (cells or {"": None}).items()]
-        messages = readings[0]
-        if any(other != messages for other in readings[1:]):
-            raise Unclear("unclear_query", f"{listing(cells)} could each be the query. Name one with --query-column")
-        # Beside plain text, `system` is as likely to name the model that answered.
-        system = columns.get("system_prompt") or (columns.get("system") if "messages" in cells else None)
-        if is_blank(system) or messages[0].role == "system":
-            return messages
-        return (Message("system", content_of({"content": system}, 0)), *messages)
+        return task_from(columns, first_turn)
+
+
+class ColumnUse:
+    """Which of the input's columns are used, and which are not."""
+
+    def __init__(self) -> None:
+        self._is_used: dict[str, bool] = {}
+
+    def add(self, row: Row, layout: Layout) -> None:
+        used = layout.used_columns(row.fields)
+        for name in map(str, (*row.fields, *row.unread)):
+            self._is_used[name] = self._is_used.get(name) or plain(name) in used
+
+    def note(self) -> str:
+        """Empty if no row had columns."""
+        used, unused = (
+            listing(name for name, flag in self._is_used.items() if flag is wanted) for wanted in (True, False)
+        )
+        return " ".join(
+            f"{label}: {names}." for label, names in (("Columns used", used), ("Not used", unused)) if names
+        )
 
 
 def to_query(
@@ -116,8 +158,10 @@ def to_query(
     """A string, a list of messages or a row, read as a file's row would be. Raises ValueError with the cause."""
     if isinstance(value, Query):
         return value
-    if not isinstance(value, Mapping):
-        value, query_column = {"prompt": value}, None
+    if not isinstance(value := native(value), Mapping):
+        # A string given alone is the user's text, whatever it looks like.
+        is_text = isinstance(value, str) and not is_blank(value)
+        value, query_column = {"prompt": [Message("user", value)] if is_text else value}, None
     return Layout(
         query_column=query_column,
         id_column=id_column,
@@ -136,9 +180,8 @@ def named_cell(fields: Fields, name: str, default: Any = None) -> Any:
 def _reference(cell: Any) -> str | None:
     if is_blank(cell):
         return None
-    last = cell[-1] if isinstance(cell, list) else cell
-    if isinstance(last, Mapping) and ("role" in last or "from" in last):
-        return content_of(last, 1)
+    if said := conversation_in([cell] if isinstance(cell, Mapping) else cell):
+        return content_of(said[-1], len(said))
     ready = json_ready(cell)
     return ready if isinstance(ready, str) else orjson.dumps(ready).decode()
 
@@ -154,22 +197,7 @@ def _columns(fields: Fields) -> tuple[Fields, bool]:
     return columns, holder is not None
 
 
-def _query_cells(columns: Fields) -> dict[str, Any]:
-    cells = {name: columns[name] for name in QUERY_COLUMNS if name in columns}
-    cells = cells or {name: columns[name] for name in _LAST_RESORTS if name in columns}
-    cells = {name: cell for name, cell in cells.items() if not is_blank(cell)}
-    if len(cells) > 1:  # `turns` may be a count
-        cells = {name: cell for name, cell in cells.items() if not isinstance(cell, int | float)}
-    if isinstance(cells.get("instruction"), str):
-        # Alpaca and Dolly keep the material that an instruction is about in a second column.
-        for name in ("input", "context"):
-            if isinstance(material := columns.get(name), str) and not is_blank(material):
-                cells["instruction"] += "\n\n" + material
-                cells.pop(name, None)
-    return cells
-
-
-def _id_text(cell: Any) -> str:
+def id_text(cell: Any) -> str:
     if is_blank(cell):
         return ""
     if isinstance(cell, str):

@@ -13,7 +13,7 @@ from armor_async.formats.criteria import NegativeWeights, rubric_holder
 from armor_async.formats.fields import RowError, Unclear, by_plain_name, listing
 from armor_async.formats.ids import distinct_id, hashed
 from armor_async.formats.input_digest import InputDigest
-from armor_async.formats.queries import ABSENT, Layout, named_cell
+from armor_async.formats.queries import ABSENT, OTHER_COLUMNS, ColumnUse, Layout, named_cell
 from armor_async.formats.rows import HEAD, BadRow, Row
 from armor_async.formats.sources import Source, resolve
 from armor_async.formats.tally import Tally
@@ -54,13 +54,14 @@ class QueryReader:
     """Yields a Query or a Failure for each selected row, under an id that no other has.
 
     `renamed` and `dropped` count this shard's repeated ids and duplicate queries so far. With a shard, `input_digest`
-    covers the rows of all shards.
+    covers the rows of all shards. `columns` goes by each file's first rows, and is known once a row is yielded.
     """
 
     def __init__(self, sources: Sequence[str], selection: Selection | None = None) -> None:
         self.selection = selection or Selection()
         self.renamed = 0
         self.dropped = 0
+        self.columns = ColumnUse()
         self.input_digest = InputDigest()
         self._sources = resolve(sources)
 
@@ -105,7 +106,7 @@ class QueryReader:
         for row, item in chain.from_iterable(map(self._read, self._sources)):
             name = distinct_id(item.id, seen)
             # An autorubric dataset repeats its query for each submission that it grades.
-            dedupe = self.selection.dedupe or (isinstance(row, Row) and _is_submission(row, item))
+            dedupe = self.selection.dedupe or (isinstance(row, Row) and self._is_submission(row, item))
             if dedupe and isinstance(item, Query) and seen.add(hashed(item.digest(), b"content")) > 1:
                 self.dropped += self._in_shard(name)
             else:
@@ -122,11 +123,13 @@ class QueryReader:
                 yield row
 
     def _read(self, source: Source) -> Iterator[tuple[Row | BadRow, Query | Failure]]:
-        rows = rows_of(source, self.selection.columns())
+        rows = rows_of(source, self.selection.columns(), OTHER_COLUMNS)
         for number, row in enumerate(chain(_checked_head(rows, source, self.selection), rows)):
             if isinstance(row, BadRow):
                 yield row, row.failure()
                 continue
+            if number < HEAD:
+                self.columns.add(row, self.selection)
             try:
                 yield row, self.selection.query(row.fields, row.where)
             except RowError as error:
@@ -134,9 +137,8 @@ class QueryReader:
                     raise ConfigError(f"{row.where}: {error}. {_column_list([row])}") from None
                 yield row, self.selection.failure(row, error)
 
-
-def _is_submission(row: Row, item: Query | Failure) -> bool:
-    return "submission" in row.fields and isinstance(item, Query) and item.id == item.digest()[:16]
+    def _is_submission(self, row: Row, item: Query | Failure) -> bool:
+        return "submission" in row.fields and isinstance(item, Query) and not self.selection.given_id(row.fields)
 
 
 def _checked_head(rows: Iterator[Row | BadRow], source: Source, layout: Layout) -> list[Row | BadRow]:

@@ -22,12 +22,14 @@ NOT_UTF8 = "the text is not UTF-8; save the file as UTF-8"
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """`line` counts from 1, and is the row number in Parquet. `unread` names the columns that were left on disk."""
+    """`line` counts `unit`s from 1. `unread` names the columns left on disk. `in_table`, every cell is text."""
 
     fields: dict[str, Any]
     file: str
     line: int
     unread: tuple[str, ...] = ()
+    unit: str = "line"
+    in_table: bool = False
 
     def get(self, name: str, default: Any = None) -> Any:
         """A field, whatever the case and spacing of its name. `a.b` looks inside `a`."""
@@ -35,7 +37,7 @@ class Row:
 
     @property
     def where(self) -> str:
-        return f"{self.file}, line {self.line}"
+        return f"{self.file}, {self.unit} {self.line}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,14 +49,15 @@ class BadRow:
     reason: str
     detail: str
     digest: str
+    unit: str = "line"
 
     @classmethod
-    def of(cls, file: str, line: int, error: RowError, content: str) -> "BadRow":
-        return cls(file, line, error.reason, str(error), content_id(content))
+    def of(cls, file: str, line: int, error: RowError, content: str, unit: str = "line") -> "BadRow":
+        return cls(file, line, error.reason, str(error), content_id(content), unit)
 
     @property
     def where(self) -> str:
-        return f"{self.file}, line {self.line}"
+        return f"{self.file}, {self.unit} {self.line}"
 
     def failure(self) -> Failure:
         return Failure(self.digest, self.reason, f"{self.where}: {self.detail}")

@@ -1,6 +1,7 @@
 """Finished rubrics, ours or anyone's: from a file, or as one value that travels through a trainer."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain, islice
@@ -11,11 +12,11 @@ import orjson
 
 from armor_async.errors import ConfigError
 from armor_async.formats.containers import read_rows
-from armor_async.formats.criteria import NegativeWeights, criteria_from
+from armor_async.formats.criteria import NegativeWeights, criteria_from, items_in
 from armor_async.formats.fields import Fields, RowError, Unclear
-from armor_async.formats.queries import ABSENT, Layout, to_query
+from armor_async.formats.queries import ABSENT, OTHER_COLUMNS, Layout, to_query
 from armor_async.formats.rows import HEAD, BadRow, Row
-from armor_async.formats.values import parse_json
+from armor_async.formats.values import native, parse_cell
 from armor_async.query import Failure, Message, Query
 from armor_async.rubric import Grading, Rubric, rubric_fields
 
@@ -65,8 +66,8 @@ def rubrics_file(source: str) -> str:
 def read_rubrics(source: str, layout: Layout | None = None) -> Iterator[RubricRow | Failure]:
     """Ids are as the file has them, repeats included. Raises ConfigError at once if the first rows hold no rubric."""
     layout = layout or Layout(from_rubrics=True)
-    columns = [*layout.columns(), "example_tags", "initial_criteria", "warnings", "version"]
-    rows = (_read(row, layout) for row in read_rows([rubrics_file(source)], columns=columns))
+    others = [*OTHER_COLUMNS, "example_tags", "initial_criteria", "warnings", "version"]
+    rows = (_read(row, layout) for row in read_rows([rubrics_file(source)], columns=layout.columns(), others=others))
     head = list(islice(rows, HEAD))
     if not any(isinstance(row, RubricRow) for row in head):
         first = head[0].detail if head and isinstance(head[0], Failure) else f"{source} has no rows"
@@ -93,17 +94,19 @@ def _read(row: Row | BadRow, layout: Layout) -> RubricRow | Failure:
 
 def _tags(row: Fields, rubric: Rubric) -> Tags | None:
     """None unless the row is in HealthBench's format, which `rubric` was read from."""
-    items = row.get("rubrics")
-    if not isinstance(items, list) or not all(isinstance(i, Mapping) and {"points", "tags"} <= i.keys() for i in items):
+    items = items_in(row) if "rubrics" in row else [{}]
+    if not all({"points", "tags"} <= item.keys() for item in items):
         return None
     if len(items) != len(rubric):  # negative criteria were dropped
-        items = [item for item in items if float(item["points"]) >= 0]
+        items = [item for item in items if not str(item["points"]).startswith("-")]
     if len(items) != len(rubric):
         return None
     return Tags(_names(row.get("example_tags")), tuple(_names(item["tags"]) for item in items))
 
 
 def _names(cell: Any) -> tuple[str, ...]:
+    with suppress(RowError):
+        cell = parse_cell(cell) if isinstance(cell, str) else cell
     return tuple(dict.fromkeys(name for name in cell if isinstance(name, str))) if isinstance(cell, list) else ()
 
 
@@ -130,7 +133,7 @@ def query_of(rubric: RubricLike, negative_weights: NegativeWeights | None = None
     """From a row in any format that `--from-rubrics` reads, or its JSON. Raises ValueError with the cause."""
     if isinstance(rubric, str):
         return _parsed(rubric, negative_weights)
-    if not isinstance(rubric, Mapping):
+    if not isinstance(rubric := native(rubric), Mapping):
         if not hasattr(rubric, "criteria"):
             raise ValueError(f"a rubric should be a row with a query and criteria, not {type(rubric).__name__}")
         rubric = rubric_row(rubric)
@@ -139,7 +142,7 @@ def query_of(rubric: RubricLike, negative_weights: NegativeWeights | None = None
 
 @lru_cache(maxsize=256)  # trainers repeat the text for each rollout
 def _parsed(text: str, negative_weights: NegativeWeights | None) -> Query:
-    row = parse_json(text)
+    row = parse_cell(text)
     if not isinstance(row, Mapping):
         raise ValueError("a rubric should be a JSON object with a query and criteria")
     return query_of(row, negative_weights)

@@ -40,6 +40,35 @@ def test_layouts(write, file, row, name):
     assert [message.content for message in pair.messages] == ["q"]
 
 
+HH = "\n\nHuman: a\n\nAssistant: b\n\nHuman: q\n\nAssistant:"
+
+
+@pytest.mark.parametrize(
+    ("row", "task"),
+    [
+        ({"chosen": f"{HH} good", "rejected": f"{HH} bad\n\nHuman: c\n\nAssistant: d"}, ["a", "b", "q"]),
+        ({"system": "s", "chosen": turns("q", "good"), "rejected": turns("q", "bad")}, ["s", "q"]),
+        (PLAIN | {"history": [["a", "b"]], "rejected": "<think>good?</think>bad"}, ["a", "b", "q"]),
+        (
+            {
+                "system": "s",
+                "conversations": [{"from": "human", "value": "q"}],
+                "chosen": {"from": "gpt", "value": "good"},
+                "rejected": {"from": "gpt", "value": "bad"},
+            },
+            ["s", "q"],
+        ),
+    ],
+)
+def test_the_whole_task_and_only_the_answers(write, row, task):
+    (pair,) = flat(write("f.jsonl", [row]))
+    assert ([message.content for message in pair.messages], pair.chosen, pair.rejected[0][:3]) == (
+        task,
+        ("good",),
+        "bad",
+    )
+
+
 def test_the_published_files_have_their_published_sizes(published):
     assert Counter(pair.set for pair in flat(*published)) == {
         "judgebench/knowledge": 154,

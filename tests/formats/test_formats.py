@@ -124,7 +124,10 @@ def test_a_title_is_not_taken_for_the_header(save, read):
 
 def test_rows_know_their_lines(save):
     assert [row.line for row in read_rows([save(FILES["a.csv"], "a.csv")])] == [2, 4]
-    assert [row.line for row in read_rows([save(FILES["a.json"], "a.json")])] == [2, 6]
+    assert [row.where[-13:] for row in read_rows([save(FILES["a.json"], "a.json")])] == [
+        "a.json, row 1",
+        "a.json, row 2",
+    ]
 
 
 def test_broken_rows_fail_alone(save, read):
@@ -152,8 +155,8 @@ def test_a_table_row_is_never_cut_short(save, read):
         ("a.csv", "prompt,Prompt\nx,y\n", "more than one column"),
         ("a.csv", 'id,prompt\n1,"open\n2,b\n', "line 2: a quote"),
         ("a.csv", "id,prompt\n1,é\n".encode("utf-16"), "UTF-8"),
-        ("a.json", '[{"prompt": "a"},\n{"prompt" "b"}]', "line 2: not valid JSON"),
-        ("a.json", '[{"prompt": "a"}', "ends inside"),
+        ("a.json", '[{"prompt": "a"},\n{"prompt" "b"}]', "row 2: not valid JSON"),
+        ("a.json", '[{"prompt": "a"}', "Unterminated list"),
         ("a.jsonl", '{"prompt": "a", "question": "b"}', "--query-column"),
         ("a.jsonl.gz", gzip.compress(jsonl(ROWS), mtime=0)[:-12], "cannot read"),
         ("a.parquet", "version https://git-lfs", "Parquet"),

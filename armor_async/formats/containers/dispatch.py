@@ -23,21 +23,21 @@ _BARE_HEADER = re.compile(r'[\w"]*([,;\t][\w"]+)*')
 
 
 def read_rows(
-    sources: Sequence[str], *, columns: Collection[str] = (), all_columns: bool = False
+    sources: Sequence[str], *, columns: Collection[str] = (), others: Collection[str] | None = ()
 ) -> Iterator[Row | BadRow]:
     """The rows of every file, in order. A missing or unreadable source is a ConfigError, raised at once.
 
-    `columns` names all that the caller may use. A table's header is the first line with one of them, and
-    Parquet's other columns are read only with `all_columns`.
+    A table's header is the first line with one of `columns`. Of Parquet, only they and `others` are read, or
+    everything if `others` is None.
     """
-    return chain.from_iterable(rows_of(source, columns, all_columns) for source in resolve(sources))
+    return chain.from_iterable(rows_of(source, columns, others) for source in resolve(sources))
 
 
-def rows_of(source: Source, columns: Collection[str], all_columns: bool = False) -> Iterator[Row | BadRow]:
+def rows_of(source: Source, columns: Collection[str], others: Collection[str] | None = ()) -> Iterator[Row | BadRow]:
     wanted = _plain_names(columns)
     with source.open() as stream:
         if source.format == "parquet" or (source.format is None and stream.peek(5).startswith(b"PAR1\x15")):
-            yield from parquet_rows(stream, source.name, () if all_columns else wanted)
+            yield from parquet_rows(stream, source.name, () if others is None else wanted | _plain_names(others))
             return
         lines = Lines(stream, source.name)
         match _text_format(source.format, lines, wanted):

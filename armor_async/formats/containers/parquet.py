@@ -15,7 +15,7 @@ _MAX_COPY = 500_000_000  # bytes of piped or gzipped Parquet, which has to go to
 _MAX_EXPANSION = 200
 _BATCH_BYTES = 64_000_000
 _BATCH_ROWS = 256
-_MESSAGE_FIELDS = ("role", "content", "tool_calls")
+_MESSAGE_FIELDS = ("role", "content", "tool_calls", "reasoning_content", "reasoning", "thinking")
 
 
 @contextmanager
@@ -51,14 +51,14 @@ def parquet_rows(stream: Any, file: str, wanted: Collection[str]) -> Iterator[Ro
             group = parquet.metadata.row_group(index)
             if not group.num_rows:
                 continue
-            size = _batch_size([group.column(leaf) for leaf in leaves], group.num_rows, f"{file}, line {number + 1}")
+            size = _batch_size([group.column(leaf) for leaf in leaves], group.num_rows, f"{file}, row {number + 1}")
             for batch in parquet.reader.iter_batches(size, [index], column_indices=leaves, use_threads=False):
                 for fields in _fields(batch):
                     number += 1
                     if isinstance(fields, RowError):
-                        yield BadRow.of(file, number, fields, str(fields))
+                        yield BadRow.of(file, number, fields, str(fields), unit="row")
                     else:
-                        yield Row(fields, file, number, unread)
+                        yield Row(fields, file, number, unread, unit="row")
 
 
 def _leaves(parquet: Any, wanted: Collection[str]) -> list[int]:

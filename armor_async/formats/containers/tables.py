@@ -1,6 +1,7 @@
 """CSV and TSV, as spreadsheets save them."""
 
 import csv
+from collections import Counter
 from collections.abc import Collection, Iterator
 from itertools import islice
 
@@ -21,7 +22,7 @@ def table_rows(lines: Lines, wanted: Collection[str], usual_delimiter: str) -> I
     if header_line not in lines:  # reads up to the header
         return
     names = _cells(header_line, delimiter)
-    if repeated := [name for name in wanted if [*map(plain, names)].count(name) > 1]:
+    if repeated := [name for name, times in Counter(map(plain, names)).items() if name in wanted and times > 1]:
         raise lines.refusal(f"more than one column is called {listing(repeated)}")
     for line, cells in _records(lines, delimiter, padded=f"{delimiter} " in header_line):
         if isinstance(cells, BadRow):
@@ -33,7 +34,9 @@ def table_rows(lines: Lines, wanted: Collection[str], usual_delimiter: str) -> I
             yield BadRow.of(lines.file, line, error, text)
         elif cells != names:  # joined files repeat their header
             cells += [""] * (len(names) - len(cells))
-            yield Row({name: cell for name, cell in zip(names, cells, strict=False) if name}, lines.file, line)
+            yield Row(
+                {name: cell for name, cell in zip(names, cells, strict=False) if name}, lines.file, line, in_table=True
+            )
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
