@@ -1,11 +1,12 @@
 """Settings: arguments first, then ARMOR_* variables, then `.env`."""
 
+import json
 import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
 from dotenv import dotenv_values
-from pydantic import BeforeValidator, Field, ValidationError, field_validator
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from armor_async.errors import ConfigError
@@ -24,6 +25,19 @@ def _by_model(value: object) -> object:
         return value
     items = value if isinstance(value, list | tuple) else str(value).split()
     return {model or EVERY_MODEL: amount for model, _, amount in (str(item).rpartition("=") for item in items)}
+
+
+def _bodies(value: object) -> object:
+    """Accept `JSON`, `MODEL=JSON` or a dict, or a list of them."""
+    items = value if isinstance(value, list | tuple) else [value]
+    return [json.dumps(item) if isinstance(item, dict) else item for item in items]
+
+
+def _headers(value: object) -> object:
+    """Accept lines of `NAME=VALUE` and `MODEL=NAME=VALUE`, a list of them, or a dict."""
+    if isinstance(value, dict):
+        return [f"{name}={text}" for name, text in value.items()]
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def _place_in_array(count: str) -> str:
@@ -59,6 +73,7 @@ class Settings(BaseSettings):
         env_ignore_empty=True,
         extra="ignore",
         frozen=True,
+        hide_input_in_errors=True,
     )
 
     model: str | None = None
@@ -75,6 +90,8 @@ class Settings(BaseSettings):
     seed: int | None = None
     max_tokens: int | None = Field(None, gt=0)
     prompts: Path | None = None
+    extra_body: Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(_bodies)] = ()
+    header: Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(_headers)] = ()
 
     method: str = "armor"
     rounds: int = Field(7, ge=0)

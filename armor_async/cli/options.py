@@ -45,13 +45,15 @@ reasoning_option = option(
 )
 
 verifier_options = together(
-    option("--model", metavar="SPEC", help="The model for every role: provider:model[@base_url]."),
+    option("--model", metavar="SPEC", help="The model for every role: provider:model[@URL[,URL...]]."),
     option("--verifier", metavar="SPEC", help="The model that grades criteria.  [default: openai:gpt-6-luna]"),
     option("--verifier-effort", metavar="LEVEL", help="The verifier's reasoning effort.  [default: none]"),
     option("--temperature", type=float, help="Sampling temperature, where the model takes one."),
     option("--seed", type=int, help="Seeds --sample, and models that take a seed."),
     option("--max-tokens", type=int, metavar="N", help="Raise each role's output cap to at least N."),
     option("--prompts", type=FOLDER, help="A folder of ROLE.md files that replace the built-in prompts."),
+    option("--extra-body", multiple=True, metavar="[MODEL=]JSON", help="Fields to merge into each request."),
+    option("--header", multiple=True, metavar="[MODEL=]NAME=VALUE", help="For a secret, prefer ARMOR_HEADER."),
 )
 
 generator_options = together(

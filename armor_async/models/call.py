@@ -55,6 +55,8 @@ class Attempt:
     usage: Usage | None = None  # what is billed; None if the provider did not say
     garbled: bool = False  # a 200 that could not be read, so it may have been billed
     flex: bool = False  # billed on the flex tier
+    priority: bool = False  # billed on the priority tier
+    cost: float | None = None  # dollars, if the provider said
     retry_after: float | None = None  # seconds; with DAILY_QUOTA, until the reset
     limits: Mapping[Dimension, float] | None = None  # per minute, if the reply stated any
     exceeded: Dimension | None = None  # with RATE_LIMITED, if the reply named it

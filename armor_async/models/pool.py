@@ -14,9 +14,11 @@ from armor_async.models.caller import Caller, Route
 from armor_async.models.choice import DEFAULTS, choose_models, sampling_for
 from armor_async.models.lanes.lane import Lane
 from armor_async.models.lanes.window import Window
-from armor_async.models.prices import price_of
+from armor_async.models.prices import price_for_cap, price_of, required_price
 from armor_async.models.providers import Endpoint, ModelSpec
 from armor_async.models.providers.catalog import PROVIDERS
+from armor_async.models.providers.endpoint import check_shared_headers
+from armor_async.models.providers.extras import extras_for
 from armor_async.models.retries import Retrier
 from armor_async.models.sender import Sender
 from armor_async.models.state import Account, JobState
@@ -57,6 +59,10 @@ class Models:
         self.journal: Journal | None = None
         self._by_kind: dict[RoleKind, Endpoint] = {}
         self._endpoints: dict[Hashable, Endpoint] = {}
+        # A job may use only some of the configured models.
+        texts = [text for kind in ROLE_KINDS if (text := settings.spec_for(kind))]
+        specs = [*map(ModelSpec.parse, texts), *DEFAULTS]
+        self._names = {name for spec in specs for name in (spec.name, spec.model)}
         opened = {spec: self._endpoint(spec, env) for spec in dict.fromkeys(choice.specs.values())}
         for kind, spec in choice.specs.items():
             self._by_kind[kind] = self._endpoints.setdefault(opened[spec].key, opened[spec])
@@ -75,13 +81,16 @@ class Models:
             "effort": sampling.effort,
             "temperature": sampling.temperature,
             "seed": sampling.seed,
+            "extra_body": endpoint.extras.digest,
         }
 
     async def __aenter__(self) -> Self:
         """Set `journal` first, for calls to be saved and replayed."""
         settings = self.settings
-        for endpoint in self._endpoints.values():
+        for key, endpoint in self._endpoints.items():
             await endpoint.start()
+            if settings.max_cost:
+                self._prices[key] = await price_for_cap(endpoint, settings.price)
         self.state = JobState(self.journal, settings.max_cost and settings.max_cost / settings.shard_count)
         if settings.max_cost:
             self.state.budget.count_earlier(self._cost_of_unpriced_calls())
@@ -140,23 +149,18 @@ class Models:
         return self.settings.timeout or (_FLEX_TIMEOUT_SECONDS if on_flex else _TIMEOUT_SECONDS)
 
     def _endpoint(self, spec: ModelSpec, env: Mapping[str, str]) -> Endpoint:
-        return Endpoint(spec, env=env, flex=self.settings.tier == "flex", timeout=self._timeout(spec))
+        extras = extras_for(spec, self.settings, self._names)
+        return Endpoint(spec, env=env, flex=self.settings.tier == "flex", timeout=self._timeout(spec), extras=extras)
 
     def _check_settings(self) -> None:
-        for key, endpoint in self._endpoints.items():
-            if self.settings.max_cost and self._prices[key] is None:
-                name = endpoint.spec.name
-                raise ConfigError(
-                    f"--max-cost needs the price of {name}. Give it in dollars per million tokens: "
-                    f"--price {name}=IN,OUT"
-                )
+        check_shared_headers(self._endpoints.values())
+        for endpoint in self._endpoints.values():
+            if self.settings.max_cost and not PROVIDERS[endpoint.spec.provider].states_cost:
+                required_price(endpoint.spec, self.settings.price)
         if EVERY_MODEL in self.settings.price:
             raise ConfigError("--price needs the model's name: --price MODEL=IN,OUT")
-        # A misspelt name would leave a limit unenforced. A job may use only some of the configured models.
-        texts = [text for kind in ROLE_KINDS if (text := self.settings.spec_for(kind))]
-        specs = [*map(ModelSpec.parse, texts), *(e.spec for e in self._endpoints.values()), *DEFAULTS]
-        names = {EVERY_MODEL, *(spec.name for spec in specs), *(spec.model for spec in specs)}
-        if unknown := (self.settings.rpm.keys() | self.settings.tpm.keys()) - names:
+        # A misspelt name would leave a limit unenforced.
+        if unknown := (self.settings.rpm.keys() | self.settings.tpm.keys()) - self._names - {EVERY_MODEL}:
             raise ConfigError(f"--rpm or --tpm names {', '.join(sorted(unknown))}, which plays no role.")
 
     def _retrier(self, endpoint: Endpoint, sockets: int) -> Retrier:

@@ -8,12 +8,16 @@ from math import isfinite
 from typing import Any, NamedTuple
 
 from armor_async.errors import ConfigError
+from armor_async.models.call import Attempt
+from armor_async.models.providers import Endpoint
 from armor_async.models.providers.catalog import PROVIDERS
 from armor_async.models.providers.spec import ModelSpec
 from armor_async.usage import Usage
 
 _MILLION = 1e6
 _FLEX_SHARE = 0.5
+_PRIORITY_FACTOR = 2.0
+_QUOTED_RATES = ("prompt", "completion", "input_cache_read", "input_cache_write")
 
 
 class Rates(NamedTuple):
@@ -38,10 +42,11 @@ class Price:
         dollars = (fresh * input_rate + read * read_rate + written * write_rate + output * output_rate) / _MILLION
         return dollars * _FLEX_SHARE if flex else dollars
 
-    def ceiling(self, input_tokens: int, max_tokens: int) -> float:
-        """The most that such a call can cost on the standard tier."""
+    def ceiling(self, input_tokens: int, max_tokens: int, priority: bool = False) -> float:
+        """The most that such a call can cost."""
         input_rate, output_rate, read_rate, write_rate = self._rates_at(input_tokens)
-        return (input_tokens * max(input_rate, read_rate, write_rate) + max_tokens * output_rate) / _MILLION
+        dollars = (input_tokens * max(input_rate, read_rate, write_rate) + max_tokens * output_rate) / _MILLION
+        return dollars * _PRIORITY_FACTOR if priority else dollars
 
     def _rates_at(self, input_tokens: int) -> Rates:
         rates = self.rates
@@ -49,6 +54,38 @@ class Price:
             if input_tokens > threshold:
                 rates = higher
         return rates
+
+
+def cost_of(attempt: Attempt, price: Price | None) -> float | None:
+    """What the provider says it charged, or else what the tokens cost on the tier that served them."""
+    if attempt.cost is not None or price is None or attempt.usage is None:
+        return attempt.cost
+    return price.cost(attempt.usage, attempt.flex) * (_PRIORITY_FACTOR if attempt.priority else 1)
+
+
+async def price_for_cap(endpoint: Endpoint, overrides: Mapping[str, str]) -> Price:
+    """A gateway may route a call to any of its upstreams, so a cap counts on the dearest."""
+    spec, quoted = endpoint.spec, None
+    if PROVIDERS[spec.provider].states_cost and not overrides.keys() & {spec.name, spec.model}:
+        quoted = _dearest(await endpoint.get("/models/{model}/endpoints"))
+    return quoted or required_price(spec, overrides)
+
+
+def required_price(spec: ModelSpec, overrides: Mapping[str, str]) -> Price:
+    if price := price_of(spec, overrides):
+        return price
+    raise ConfigError(
+        f"--max-cost needs the price of {spec.name}. Give it in dollars per million tokens: --price {spec.name}=IN,OUT"
+    )
+
+
+def _dearest(listing: Any) -> Price | None:
+    try:
+        quotes = [upstream["pricing"] for upstream in listing["data"]["endpoints"]]
+        rates = [max(float(quote.get(name) or 0) for quote in quotes) * _MILLION for name in _QUOTED_RATES]
+    except (LookupError, TypeError, ValueError, AttributeError):
+        return None
+    return Price(Rates(*rates)) if all(isfinite(rate) and rate >= 0 for rate in rates) else None
 
 
 def price_of(spec: ModelSpec, overrides: Mapping[str, str]) -> Price | None:

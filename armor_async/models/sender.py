@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from armor_async.errors import CallFailed
 from armor_async.models.call import Attempt, Call, Dimension, Status
 from armor_async.models.lanes.lane import PROBE_RANK, Lane, Rank, Slot
-from armor_async.models.prices import Price
+from armor_async.models.prices import Price, cost_of
 from armor_async.models.providers import Endpoint, Sampling
 from armor_async.models.replies import problem_with, read_reply
 from armor_async.models.state import Account, JobState
@@ -64,6 +64,7 @@ class Sender:
     async def attempt(self, pending: PendingCall) -> tuple[Attempt, BaseModel | None]:
         """The reply is there exactly when the status is OK."""
         call, state, lane = pending.call, self._state, self.lane
+        call.max_tokens = self.endpoint.caps.usual(call)
         estimate = self._estimates.get(call.role) or self._estimates.setdefault(call.role, _UsageEstimate())
         tokens = int(pending.size * estimate.tokens_per_byte)
         use: dict[Dimension, float] = {"requests": 1}
@@ -75,7 +76,8 @@ class Sender:
         if problem := lane.too_large(use):
             raise CallFailed("over_quota", f"{call.role} on {self.name}: {problem}")
         # No tokenizer makes more tokens than bytes, so this bound holds for any text.
-        ceiling = self._price.ceiling(pending.size + _FRAME_BYTES, call.max_tokens) if self._price else None
+        most_tokens, priority = pending.size + _FRAME_BYTES, self.endpoint.may_bill_priority
+        ceiling = self._price.ceiling(most_tokens, call.max_tokens, priority) if self._price else None
 
         queued_at = monotonic()
         slot = await lane.enter(self._rank(pending), use, ceiling or 0.0)
@@ -91,13 +93,20 @@ class Sender:
             if state.stopped:
                 raise state.stopped.again()
             entry = sent
-            attempt = await self.endpoint.send(call, pending.sampling)
+            attempt = await self.endpoint.send(call, pending.sampling, self._group(pending))
             reply = _validated(call, attempt)
             entry = self._settle(pending, slot, sent, attempt, estimate)
             return attempt, reply
         finally:
             lane.leave(slot, (entry.cost or 0.0) if entry else 0.0)
             state.post(pending.account, ticket, entry)
+
+    def _group(self, pending: PendingCall) -> int | None:
+        """By the text that an account's first call begins with, so that the responses to one query share a group."""
+        account, call = pending.account, pending.call
+        if account.group is None and self.endpoint.replicas > 1:
+            account.group = hash(call.shared[0] if call.shared else call.rest)
+        return account.group
 
     def _rank(self, pending: PendingCall) -> Rank:
         if pending.key is None:
@@ -126,10 +135,8 @@ class Sender:
         elif status is Status.REFUSED and pending.round and pending.key:
             reply = attempt.detail
         confirmed = usage is not None or not (status in _BILLED or attempt.garbled)
-        if usage is not None:
-            cost = self._price.cost(usage, attempt.flex) if self._price else None
-        else:
-            cost = 0.0 if confirmed else sent.cost
+        unreported = 0.0 if confirmed else sent.cost
+        cost = unreported if usage is None else cost_of(attempt, self._price)
         key = None if reply is None else pending.key
         seconds = now - slot.granted_at
         return Entry(*sent[:4], status.value, confirmed, cost, *sent[7:9], seconds, *(usage or Usage()), key, reply)

@@ -21,6 +21,7 @@ class Account:
     arrival: int
     entries: list[Entry] = field(default_factory=list)
     cost: float = 0.0
+    group: int | None = None  # calls of one group share a prefix, and so a replica
 
 
 class JobState:

@@ -11,6 +11,7 @@ from .provider import Provider
 from .wires import anthropic, gemini, openai
 
 _WIRES = {"/chat/completions": openai, ":generateContent": gemini, "/v1/messages": anthropic}
+_WIRES |= {":rawPredict": anthropic, "/invoke": anthropic}
 
 
 class Router:

@@ -26,8 +26,10 @@ from armor_async.errors import ConfigError
 from armor_async.models.call import Status
 from armor_async.models.providers import Sampling
 from armor_async.settings import provider_environment
+from benchmarks.simulator.catalog import KEYS
 from tests.providers.support import KEY, LUNA, TEXT, call, chat, endpoint, request_for, scripted
 from tests.providers.test_corrections import GOOD
+from tests.support import ROOT, rubrics_in, status_of
 
 AZURE = "azure:mine@https://acme.openai.azure.com"
 VERTEX, CLAUDE = "vertex:gemini-3.1-flash-lite", "bedrock:us.anthropic.claude-haiku-4-5-20251001-v1:0"
@@ -59,7 +61,7 @@ class TokenService(BaseHTTPRequestHandler):
     def do_POST(self):
         server = self.server
         server.asked.append(parse_qs(self.rfile.read(int(self.headers["content-length"])).decode()))
-        token = f"invented-token-{len(server.asked)}"
+        token = server.token or f"invented-token-{len(server.asked)}"
         body = json.dumps({"access_token": token, "expires_in": 3600, "token_type": "Bearer"})
         if "Action" in server.asked[-1]:
             expiry = datetime.fromtimestamp(time.time() + server.aws_lifetime, UTC).isoformat()
@@ -80,7 +82,7 @@ def tokens(tls, tmp_path):
     """The service. Its `env` points all three libraries at it."""
     server = ThreadingHTTPServer(("127.0.0.1", 0), TokenService)
     server.socket = tls[0].wrap_socket(server.socket, server_side=True)
-    server.asked, server.down, server.aws_lifetime = [], False, 3600
+    server.asked, server.down, server.token, server.aws_lifetime = [], False, None, 3600
     url = f"https://127.0.0.1:{server.server_port}"
     pem = rsa.generate_private_key(65537, 2048).private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
@@ -168,6 +170,24 @@ async def test_a_token_service_that_is_down_is_waited_out(spec, tokens, later):
     tokens.down = False
     later(3510)
     assert (await model.send(call(), Sampling())).text == TEXT
+
+
+@pytest.mark.parametrize(
+    ("spec", "maker"),
+    [
+        (VERTEX, "gemini"),
+        ("vertex:claude-haiku-5-5", "anthropic"),
+        ("azure:gpt-6-luna", "openai"),
+        ("bedrock:global.anthropic.claude-haiku-5-5", "anthropic"),
+    ],
+)
+def test_a_capped_run_on_each_cloud(spec, maker, tokens, sim, armor, queries):
+    tokens.token = KEYS[maker]  # the simulator checks no signature, so Bedrock gets an API key
+    env = os.environ | tokens.env | {"AWS_BEARER_TOKEN_BEDROCK": KEYS[maker], "PYTHONPATH": str(ROOT)}
+    done = armor("run", queries(2), "--out", "out", "--model", f"{spec}@{sim.url}", "--max-cost", 5, env=env)
+    assert done.returncode == 0, done.stderr
+    assert len(rubrics_in("out")) == 2
+    assert status_of("out")["spend"]["cost_usd"] > 0
 
 
 def sent_by(make_call, library=httpx2):

@@ -1,13 +1,15 @@
 import genai_prices
+import httpx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from armor_async.errors import ConfigError
-from armor_async.models.prices import price_of
-from armor_async.models.providers import ModelSpec
+from armor_async.models.prices import cost_of, price_for_cap, price_of
+from armor_async.models.providers import ModelSpec, Sampling
+from armor_async.models.providers.extras import Extras
 from armor_async.usage import Usage
-from tests.providers.support import GEMINI, HAIKU, LUNA, SERVER
+from tests.providers.support import GEMINI, HAIKU, LUNA, SERVER, call, chat, endpoint, scripted
 
 MILLION_OF_EACH = Usage(3 * 10**6, 10**6, 10**6, 10**6)
 TOKENS = st.integers(0, 150_000)
@@ -51,3 +53,28 @@ def test_overrides(text, dollars):
 def test_a_bad_override(text):
     with pytest.raises(ConfigError, match="per million"):
         price(SERVER, {"qwen": text})
+
+
+async def test_the_priority_tier_costs_double_and_is_reserved_for():
+    model, _ = scripted(LUNA, lambda *_: chat(service_tier="priority", usage={"prompt_tokens": 1000}))
+    assert not model.may_bill_priority
+    assert cost_of(await model.send(call(), Sampling()), price(LUNA)) == pytest.approx(0.0002)
+    assert price(LUNA).ceiling(1000, 0, model.may_bill_priority) == pytest.approx(0.00025)
+    assert endpoint(LUNA, extras=Extras({"service_tier": "priority"})).may_bill_priority
+
+
+async def test_openrouter_is_billed_as_it_says_and_capped_by_its_dearest_upstream():
+    quotes = [{"pricing": {"prompt": prompt, "completion": out}} for prompt, out in [("1e-6", "9e-6"), ("2e-6", "0")]]
+
+    def handle(request):
+        if request.method == "POST":
+            return httpx.Response(200, json=chat(usage={"prompt_tokens": 9, "cost": 0.25}))
+        listed = request.url.path == "/api/v1/models/new/model/endpoints"
+        return httpx.Response(200 if listed else 404, json={"data": {"endpoints": quotes}} if listed else {})
+
+    model = endpoint("openrouter:new/model", transport=httpx.MockTransport(handle))
+    assert cost_of(await model.send(call(), Sampling()), None) == 0.25
+    assert (await price_for_cap(model, {})).ceiling(10**6, 10**6) == pytest.approx(11)
+    assert (await price_for_cap(model, {"new/model": "1,1"})).ceiling(10**6, 10**6) == 2
+    with pytest.raises(ConfigError, match="--price"):
+        await price_for_cap(endpoint("openrouter:new/other", transport=httpx.MockTransport(handle)), {})

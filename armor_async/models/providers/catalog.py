@@ -49,6 +49,7 @@ class Provider:
     prefix_cache: bool = False
     quota: QuotaRule = _all_tokens
     price_list: str | None = None  # the provider's id in genai-prices
+    states_cost: bool = False  # in each reply, and lists its upstreams' prices
     body: Mapping[str, object] = field(default_factory=dict)
     families: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # changes for the models that match
 
@@ -171,6 +172,7 @@ PROVIDERS = {
         key_variables=("OPENROUTER_API_KEY",),
         hosts=_under("openrouter.ai"),
         price_list="openrouter",
+        states_cost=True,
         effort_field="reasoning",
         schema_in_prompt=True,
         body={"provider": {"require_parameters": True}},

@@ -2,9 +2,10 @@
 
 from asyncio import CancelledError
 from collections import deque
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
 from time import monotonic
+from typing import Any
 
 import httpx
 
@@ -12,7 +13,7 @@ from armor_async.errors import ConfigError
 from armor_async.log import logger
 from armor_async.models.call import Attempt, Call, Dimension, Status
 from armor_async.models.providers import ollama
-from armor_async.models.providers.access import Access
+from armor_async.models.providers.access import Access, on_this_machine
 from armor_async.models.providers.anthropic import AnthropicWire
 from armor_async.models.providers.caps import Caps
 from armor_async.models.providers.catalog import PROVIDERS
@@ -57,6 +58,8 @@ class Endpoint:
         self.max_concurrency = 1 if in_process else traits.max_concurrency
         self.cache_minimum = traits.cache_minimum if provider.prefix_cache else None
         self.caps = Caps()
+        tier = self.extras.body.get("service_tier", self.extras.body.get("serviceTier", "default"))
+        self.may_bill_priority = not provider.self_hosted and str(tier).lower() not in ("default", "standard", "flex")
         self._quota = provider.quota
         self._wire = _WIRES[provider.wire](provider, spec.model, traits, self.flex, self.extras.body)
         self._without: Without = frozenset()
@@ -83,6 +86,9 @@ class Endpoint:
         for server in self._servers:
             await server.transport.aclose()
 
+    async def get(self, path: str) -> Any:
+        return await self._servers[0].get(path)
+
     def quota_use(
         self, input_tokens: int, cached_tokens: int, output_tokens: int, max_tokens: int
     ) -> dict[Dimension, int]:
@@ -101,6 +107,7 @@ class Endpoint:
         if complaint:
             attempt, cap = await self._corrected(call, sampling, group, without, cap, (attempt, complaint))
         self.caps.learn(call, cap, attempt)
+        self.may_bill_priority |= attempt.priority
         if attempt.status is Status.OK and any(server.is_ollama for server in self._servers):
             return await ollama.checked(call, attempt, lambda longer: self._count(longer, sampling, group))
         return attempt
@@ -179,3 +186,15 @@ class Endpoint:
                 logger().info("replica_back", model=self.spec.name, address=address)
         elif attempt.status not in _ABOUT_THE_CALL and self._replicas.failed(index, monotonic()):
             logger().warning("replica_down", model=self.spec.name, address=address, detail=attempt.detail)
+
+
+def check_shared_headers(endpoints: Collection[Endpoint]) -> None:
+    """A header may be a key, so one that names no model needs all the models to be in one place."""
+    places = {
+        frozenset("localhost" if on_this_machine(url) else url.host for url in endpoint.access.bases)
+        for endpoint in endpoints
+        if endpoint.spec.provider != "local"
+    }
+    if len(places) > 1 and any(endpoint.extras.shares_headers for endpoint in endpoints):
+        hosts = ", ".join(sorted(frozenset().union(*places)))
+        raise ConfigError(f"A --header would go to each of {hosts}. Name its model: --header MODEL=NAME=VALUE.")

@@ -2,12 +2,16 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from hashlib import sha256
+
+import orjson
 
 from armor_async.errors import ConfigError
 from armor_async.models.providers.spec import ModelSpec
 from armor_async.models.providers.wire import Json
+from armor_async.settings import Settings
 
 _BEFORE_BODY = re.compile(r"\s*(?:([^\s{=]+)=\s*)?(?=\{)")
 _HEADER = re.compile(r"\s*([\w!#$%&'*+.^`|~-]+)=[ \t]*([ -~]*?)\s*", re.ASCII)
@@ -27,12 +31,18 @@ class Extras:
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     shares_headers: bool = False
 
+    @property
+    def digest(self) -> str | None:
+        """Stands for the body in files, as it may hold a secret."""
+        return sha256(json.dumps(self.body, sort_keys=True).encode()).hexdigest()[:12] if self.body else None
 
-def extras_for(spec: ModelSpec, bodies: Iterable[str], headers: Iterable[str], names: Collection[str]) -> Extras:
+
+def extras_for(spec: ModelSpec, settings: Settings, names: Collection[str]) -> Extras:
     """What is given for one model outranks what is given for all. `names` are those of the configured models."""
     scopes = (None, spec.model, spec.name)
-    all_bodies = [pair for text in bodies for pair in _bodies(text, names)]
-    all_headers = [_header(line, names) for text in headers for line in text.splitlines() if line.strip()]
+    all_bodies = [pair for text in settings.extra_body for pair in _bodies(text.get_secret_value(), names)]
+    lines = [line for text in settings.header for line in text.get_secret_value().splitlines()]
+    all_headers = [_header(line, names) for line in lines if line.strip()]
     body: Json = {}
     for scope in scopes:
         for model, fields in all_bodies:
@@ -43,13 +53,14 @@ def extras_for(spec: ModelSpec, bodies: Iterable[str], headers: Iterable[str], n
 
 def _bodies(text: str, names: Collection[str]) -> Iterator[tuple[str | None, Json]]:
     usage = "Write --extra-body '{\"top_k\": 20}', or 'MODEL={...}' for one model."
-    decoder, position = json.JSONDecoder(parse_constant=int), 0  # int refuses NaN
+    position = 0
     while text[position:].strip():
         if not (start := _BEFORE_BODY.match(text, position)):
             raise ConfigError(f"--extra-body is not a JSON object. {usage}")
         try:
-            fields, position = decoder.raw_decode(text, start.end())
-        except (ValueError, RecursionError) as error:
+            fields, position = json.JSONDecoder(parse_constant=int).raw_decode(text, start.end())  # int refuses NaN
+            orjson.dumps(fields)
+        except (ValueError, TypeError, RecursionError) as error:
             raise ConfigError(f"--extra-body is not valid JSON ({error}). {usage}") from None
         if start[1] and start[1] not in names:
             raise ConfigError(f"--extra-body names {start[1]}, which plays no role.")

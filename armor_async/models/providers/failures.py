@@ -81,7 +81,7 @@ _RULES = (
     _Rule((404, 405, 410), r"", Status.MISCONFIGURED, _CHECK_MODEL),
     _Rule((407,), r"", Status.MISCONFIGURED, "Put the proxy's user and password in HTTPS_PROXY or HTTP_PROXY."),
     _Rule(range(300, 400), r"", Status.MISCONFIGURED, "Redirects are not followed. Correct the base URL ({url})."),
-    _Rule((408, 409, 425, 499), r"", Status.SERVER_ERROR),
+    _Rule((408, 409, 424, 425, 499), r"", Status.SERVER_ERROR),
     _Rule(_CLIENT_ERRORS, r"", Status.REJECTED),
 )
 _OWN_QUOTA = re.compile(r"rate.?limit|slow_down|QuotaFailure|current quota|quota exceeded", re.IGNORECASE)

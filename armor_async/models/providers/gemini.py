@@ -85,4 +85,5 @@ class GeminiWire(Wire):
     def bill(self, attempt: Attempt, reply: Json, headers: httpx.Headers) -> None:
         attempt.usage = self.usage(reply)
         # Gemini never moves a flex request to another tier unasked, so silence means flex.
-        attempt.flex = self.flex and str(headers.get(_TIER_HEADER, "flex")).lower() == "flex"
+        tier = str(headers.get(_TIER_HEADER, "flex")).lower()
+        attempt.flex, attempt.priority = self.flex and tier == "flex", tier == "priority"

@@ -1,5 +1,6 @@
 """OpenAI's chat completions, and the servers that imitate them."""
 
+from math import inf
 from zlib import crc32
 
 import httpx
@@ -143,3 +144,8 @@ class OpenAIWire(Wire):
     def bill(self, attempt: Attempt, reply: Json, headers: httpx.Headers) -> None:
         attempt.usage = self.usage(reply)
         attempt.flex = self.flex and reply.get("service_tier") == "flex"
+        attempt.priority = not self.provider.self_hosted and reply.get("service_tier") == "priority"
+        if self.provider.states_cost and (usage := reply.get("usage")):
+            # With the user's own upstream key, `cost` is only the gateway's fee.
+            upstream = usage["cost_details"]["upstream_inference_cost"] if usage.get("is_byok") else 0
+            attempt.cost = cost if 0 <= (cost := float(usage["cost"]) + float(upstream)) < inf else None

@@ -18,7 +18,7 @@ _NAMED_BY = {
     "chat_template_kwargs": r"chat_template_kwargs|enable_thinking",
     "max_completion_tokens": r"max_completion_tokens",
     "max_tokens": r"max_completion_tokens",
-    "effort": r"effort|reasoning|thinking",
+    "effort": r"effort|reasoning|thinking|output_config(?!\.format)",
     "json_schema": r"schema|response.?format|output_config(?!\.effort)|structured.output|json mode",
     "json_object": r"json_object|response.?format|json mode",
 }

@@ -16,6 +16,7 @@ from armor_async.models.providers.hints import LIMIT_HEADERS, header_limits
 from armor_async.models.providers.transport import Post, Target, WholeBody
 from armor_async.models.providers.wire import Json, Wire, parse_json
 
+_LOOK_UP_SECONDS = 20
 _DETAIL_CHARACTERS = 500
 _COMPLAINT_CHARACTERS = 8000
 _UNPRINTABLE = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
@@ -72,6 +73,14 @@ class Server:
                 # A token service that is down is an outage, and is waited out like any other.
                 return self.without_credential() if credential.trouble else attempt, ""
             renewed = True
+
+    async def get(self, path: str) -> Any:
+        """None if the reply is not JSON, or none came."""
+        request = httpx.Request("GET", self._access.url(self._base, path), headers=self._access.headers(self._base))
+        request.extensions["timeout"] = {"read": _LOOK_UP_SECONDS}
+        with suppress(httpx.HTTPError):
+            return parse_json(await (await self.transport.handle_async_request(request)).aread())
+        return None
 
     def without_credential(self) -> Attempt:
         credential = self._access.credential

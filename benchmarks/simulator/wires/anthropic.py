@@ -1,7 +1,9 @@
 """Anthropic's messages."""
 
 import math
+import re
 import time
+from urllib.parse import unquote
 
 from ..calls import Answer, Call, Headers, Json, Prompt, Rejection, Usage
 from ..connection import Request
@@ -26,13 +28,17 @@ _ERRORS = {
     "overloaded": (529, "overloaded_error", "Overloaded"),
     "gateway_timeout": (504, "timeout_error", "Request timed out"),
 }
+_MODEL_IN_PATH = re.compile(r"(claude[\w-]+)(?::rawPredict|/invoke)$")
 _STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "refusal": "refusal"}
 _HEADER_NAMES = {"requests": "requests", "tokens": "input-tokens", "output": "output-tokens"}
 
 
 def read(request: Request, body: Json) -> Call:
     sampling = sorted(body.keys() & {"temperature", "top_p", "top_k"})
-    if request.headers[b"anthropic-version"] >= b"2026-10-21" and sampling:
+    # Vertex and Bedrock take the model in the path, and the version in the body.
+    on_a_cloud = _MODEL_IN_PATH.search(unquote(request.path))
+    version = body["anthropic_version"] if on_a_cloud else request.headers[b"anthropic-version"].decode()
+    if version >= "2026-10-21" and sampling:
         raise Rejection("bad_request", f"{sampling[0]}: Extra inputs are not permitted")
     prompt = Prompt()
     for content in [body.get("system", []), *(message["content"] for message in body["messages"])]:
@@ -42,7 +48,7 @@ def read(request: Request, body: Json) -> Call:
     config = body.get("output_config", {})
     schema = config.get("format", {}).get("schema")
     return Call(
-        model=body["model"],
+        model=on_a_cloud[1] if on_a_cloud else body["model"],
         key=request.key(b"x-api-key"),
         prompt=prompt,
         role=schema.get("title", "") if schema else "",

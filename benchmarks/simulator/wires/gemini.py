@@ -45,7 +45,7 @@ def read(request: Request, body: Json) -> Call:
     thinking = config.get("thinkingConfig", {})
     return Call(
         model=request.path.rpartition("/")[2].removesuffix(":generateContent"),
-        key=request.headers.get(b"x-goog-api-key", b"").decode(),
+        key=request.key(b"x-goog-api-key"),
         prompt=prompt,
         role=schema.get("title", "") if schema else "",
         schema=schema,
