@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import time
 from collections import Counter, deque
 from collections.abc import Callable
 from statistics import NormalDist
@@ -12,7 +11,7 @@ from .calls import Call
 from .catalog import Model
 from .connection import Connection
 from .options import Options
-from .quotas import Quota
+from .quotas import Quota, SpendWindow
 from .seeded import chance, digest
 
 
@@ -20,17 +19,19 @@ class Deployment:
     def __init__(self, model: Model, options: Options) -> None:
         self.model = model
         self.quota = Quota()
+        self.spend = SpendWindow()
         self.cache = PrefixCache(model)
         self.calls_today = 0
         self._loop = asyncio.get_running_loop()
         self._attempts: Counter[int] = Counter()
+        self._served: Counter[int] = Counter()
         self._busy = 0
         self._queue: deque[tuple[Connection, float, Callable[[], None]]] = deque()
         self.configure(options)
 
     def configure(self, options: Options) -> None:
         self.options = options
-        self.quota.configure(options, time.monotonic())
+        self.quota.configure(options, self._loop.time())
         self._start_queued()
 
     def draw_fault(self, call: Call) -> str | None:
@@ -58,7 +59,9 @@ class Deployment:
         mean = options.flex_latency if call.flex and options.flex_latency is not None else options.latency
         if not (sigma := options.latency_spread):
             return mean
-        deviation = NormalDist().inv_cdf(chance(options.seed, "latency", call.prompt.text))
+        request = digest(options.seed, "latency", call.prompt.text)
+        self._served[request] += 1
+        deviation = NormalDist().inv_cdf(chance(request, self._served[request]))
         return mean * math.exp(sigma * deviation - sigma**2 / 2)
 
     def _start_queued(self) -> None:

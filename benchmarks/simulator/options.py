@@ -20,6 +20,10 @@ class Options:
     rpm: float | None = _option(None, float, "requests a minute per model")
     tpm: float | None = _option(None, float, "tokens a minute per model, as its provider counts them")
     output_tpm: float | None = _option(None, float, "output tokens a minute per model, on Anthropic")
+    counts_cap: bool = _option(True, bool, "OpenAI counts the larger of input and output cap, and not input alone")
+    spend_limit: float | None = _option(None, float, "dollars per model in any spend-seconds")
+    spend_seconds: float = _option(600.0, float, "the length of the spend limit's rolling window")
+    rate_limit_latency: float = _option(0.0, float, "seconds that a 429 takes to come back")
     bucket_seconds: float = _option(1.0, float, "seconds of quota that can be spent at once")
     fixed_window: bool = _option(False, bool, "refill once every bucket-seconds, not continuously")
     hints: bool = _option(True, bool, "send rate-limit headers, retry hints and quota values")
@@ -40,7 +44,7 @@ class Options:
     def __post_init__(self) -> None:
         if not self.fault_kinds or not set(self.fault_kinds) <= set(FAULT_KINDS):
             raise ValueError(f"fault_kinds must be a list out of {', '.join(FAULT_KINDS)}")
-        for name in ("slots", "rpm", "tpm", "output_tpm", "bucket_seconds"):
+        for name in ("slots", "rpm", "tpm", "output_tpm", "spend_limit", "bucket_seconds"):
             if (value := getattr(self, name)) is not None and value <= 0:
                 raise ValueError(f"{name} must be above 0")
         for name in ("fault_rate", "refusal_rate", "flex_full_rate"):

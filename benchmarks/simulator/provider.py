@@ -1,5 +1,6 @@
 """The life of a call: read, check, draw a fault, admit, bill, wait, reply."""
 
+import asyncio
 import time
 from dataclasses import replace
 from functools import partial
@@ -28,6 +29,7 @@ class Provider:
         self.stats = Stats()
         self._deployments: dict[str, Deployment] = {}
         self._credit_used = 0
+        self._loop = asyncio.get_running_loop()
 
     def configure(self, changes: Json) -> None:
         self.options = replace(self.options, **changes)
@@ -89,11 +91,16 @@ class Provider:
             raise Rejection("server_error")
 
     def _serve(self, wire: Wire, call: Call, deployment: Deployment, connection: Connection, fault: str | None) -> None:
-        now = time.monotonic()
+        now = self._loop.time()
         reply = answer(call, deployment.model, deployment.options, fault)
         entries = deployment.cache.look_up(call, reply.usage, now)
         tokens, output_tokens = wire.quota_tokens(call, reply.usage)
+        if wire is openai and not deployment.options.counts_cap:
+            tokens = reply.usage.input
+        deployment.spend.check(deployment.options, now)
         deployment.quota.admit(tokens, now)
+        if deployment.options.spend_limit:
+            deployment.spend.charge(deployment.model.dollars(reply.usage, call.flex), now)
         deployment.calls_today += 1
         self._credit_used += 1
         self.stats.admit(call.model, tokens, output_tokens)
@@ -111,7 +118,7 @@ class Provider:
             headers |= wire.limit_headers(deployment.quota.buckets)
 
         def finish() -> None:
-            now = time.monotonic()
+            now = self._loop.time()
             deployment.cache.store(entries, now)
             deployment.quota.charge_output(output_tokens, now)
             self.stats.fly(model, -1)
@@ -149,7 +156,10 @@ class Provider:
         status, body, headers = wire.error(rejection)
         if deployment and hints and status == 429:
             headers = wire.limit_headers(deployment.quota.buckets) | headers
-        self._send(connection, status, orjson.dumps(body), headers)
+        if deployment and status == 429 and (delay := deployment.options.rate_limit_latency):
+            self._loop.call_later(delay, self._send, connection, status, orjson.dumps(body), headers)
+        else:
+            self._send(connection, status, orjson.dumps(body), headers)
 
     def _send(self, connection: Connection, status: int, body: bytes, headers: Headers | None = None) -> None:
         self.stats.by_status[str(status)] += 1

@@ -1,6 +1,7 @@
-"""One model's per-minute limits."""
+"""One model's limits."""
 
 import math
+from collections import deque
 
 from .calls import Rejection
 from .options import Options
@@ -39,6 +40,24 @@ class Bucket:
     @property
     def seconds_until_full(self) -> float:
         return self.wait_for(self.capacity)
+
+
+class SpendWindow:
+    """Dollars over a rolling window. The call that passes the limit gets in, and the next does not."""
+
+    def __init__(self) -> None:
+        self._charges: deque[tuple[float, float]] = deque()
+        self._total = 0.0
+
+    def check(self, options: Options, now: float) -> None:
+        while self._charges and self._charges[0][0] <= now - options.spend_seconds:
+            self._total -= self._charges.popleft()[1]
+        if options.spend_limit and self._total >= options.spend_limit:
+            raise Rejection("rate_limit", "You exceeded your spend-based rate limit.", "spend")
+
+    def charge(self, dollars: float, now: float) -> None:
+        self._charges.append((now, dollars))
+        self._total += dollars
 
 
 class Quota:

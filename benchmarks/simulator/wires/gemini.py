@@ -78,7 +78,7 @@ def reply(call: Call, answer: Answer) -> tuple[Json, Headers]:
 def error(rejection: Rejection) -> tuple[int, Json, Headers]:
     status, name, words = _ERRORS[rejection.cause]
     details: Json = {"code": status, "status": name, "message": words}
-    if status != 429:
+    if status != 429 or rejection.dimension == "spend":
         details["message"] = f"{words} {rejection.detail}".strip()
         return status, {"error": details}, {}
     daily = rejection.cause == "daily_quota"

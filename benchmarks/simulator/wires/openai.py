@@ -106,7 +106,7 @@ def _duration(seconds: float) -> str:
 
 def error(rejection: Rejection) -> tuple[int, Json, Headers]:
     status, kind, code, words = _ERRORS[rejection.cause]
-    sentences = [words.format(unit=_UNITS.get(rejection.dimension))]
+    sentences = [words.format(unit=_UNITS.get(rejection.dimension, "spend"))]
     headers: Headers = {}
     if rejection.limit is not None:
         sentences.append(f"Limit {rejection.limit},")
