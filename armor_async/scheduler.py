@@ -4,7 +4,6 @@ import asyncio
 import threading
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Coroutine, Iterable
 from contextlib import suppress
-from time import monotonic
 from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
@@ -86,9 +85,10 @@ async def run_each(items: AsyncIterable[T], work: Callable[[T], Coroutine[Any, A
 
 async def _give_way() -> None:
     """A slow turn of the loop means that the CPU is the limit. More items would then only take memory."""
-    began = monotonic()
+    now = asyncio.get_running_loop().time
+    began = now()
     await asyncio.sleep(0)
-    if (turn := monotonic() - began) > _BUSY_TURN_SECONDS:
+    if (turn := now() - began) > _BUSY_TURN_SECONDS:
         await asyncio.sleep(min(turn * 5, 0.5))
 
 

@@ -8,6 +8,7 @@ _SHORT_QUEUE = 8
 # about two of the longest evolutions ahead.
 _LOOKAHEAD = 4.0
 _SMOOTHING = 0.2
+_MOST_BYTES_WAITING = 32 * 2**20
 
 
 class Admission:
@@ -20,6 +21,8 @@ class Admission:
         state = self._models.state
         if state.stopped:
             raise state.stopped.again()
+        if sum(lane.bytes_waiting for lane in self._models.lanes) > _MOST_BYTES_WAITING:
+            return False
         lanes_want_more = all(lane.waiting < _SHORT_QUEUE for lane in self._models.lanes)
         wanted = lanes_want_more or active < _LOOKAHEAD * self._in_flight()
         return wanted and state.budget.affords_another(active, self._calls_each)

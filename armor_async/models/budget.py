@@ -8,14 +8,23 @@ from armor_async.errors import OutOfBudget
 # Short queries finish first, so the mean of the finished ones is low.
 _MARGIN = 1.35
 _ENOUGH_FINISHED = 20
+# A kill leaves the reservations in flight on the ledger. Each may take a part of what is left of a quarter of the cap,
+# which comes to 10%, 6%, 3.6%, 2.2% and 2% for five in a row.
+_SHARE_FOR_KILLS, _PART_FOR_ONE_KILL, _LEAST_SHARE_IN_FLIGHT = 0.25, 0.4, 0.02
 
 
 class Budget:
-    """`spent` includes earlier runs and unconfirmed calls."""
+    """`spent` includes earlier runs, and the `unconfirmed` calls at the most that they can have cost."""
 
-    def __init__(self, cap: float | None, spent: float) -> None:
+    def __init__(self, cap: float | None, spent: float, unconfirmed: float | None = None) -> None:
+        """`unconfirmed` is None without a journal, where a kill leaves nothing behind."""
         self.cap = inf if cap is None else cap
         self.spent = spent
+        self.unconfirmed = unconfirmed or 0.0
+        self._most_reserved = inf
+        if unconfirmed is not None:
+            for_this_run = (self.cap * _SHARE_FOR_KILLS - unconfirmed) * _PART_FOR_ONE_KILL
+            self._most_reserved = max(for_this_run, self.cap * _LEAST_SHARE_IN_FLIGHT)
         self._reserved = 0.0
         self._holders = 0
         self._released = asyncio.Event()
@@ -31,13 +40,17 @@ class Budget:
         self._spent_before += cost
 
     def covers(self, ceiling: float) -> bool:
-        return self.spent + self._reserved + ceiling <= self.cap
+        reserved = self._reserved + ceiling
+        return self.spent + reserved <= self.cap and (reserved <= self._most_reserved or not self._holders)
 
     async def until_covered(self, ceiling: float) -> None:
         while not self.covers(ceiling):
             if not self._holders:
+                used = f"${self.spent - self.unconfirmed:.4f} of ${self.cap:.4f} is spent"
+                if self.unconfirmed:
+                    used += f", ${self.unconfirmed:.4f} is reserved for unanswered calls that may have been billed"
                 raise OutOfBudget(
-                    f"Stopped at the cost cap: ${self.spent:.4f} of ${self.cap:.4f} is spent, and the next call could "
+                    f"Stopped at the cost cap: {used}, and the next call could "
                     f"cost ${ceiling:.4f}. Run again with a higher --max-cost to go on."
                 )
             self._released.clear()
@@ -48,13 +61,14 @@ class Budget:
         self._reserved += ceiling
         self._last_ceiling = ceiling
 
-    def release(self, ceiling: float, cost: float = 0.0) -> None:
+    def release(self, ceiling: float, cost: float = 0.0, *, confirmed: bool = True) -> None:
         self._holders -= 1
         self._reserved = self._reserved - ceiling if self._holders else 0.0
         if cost:
             self.spent += cost
             self._active_cost += cost
             self._calls += 1
+            self.unconfirmed += 0.0 if confirmed else cost
         self._released.set()
 
     def on_finished(self, cost: float) -> None:

@@ -59,4 +59,5 @@ class Attempt:
     cost: float | None = None  # dollars, if the provider said
     retry_after: float | None = None  # seconds; with DAILY_QUOTA, until the reset
     limits: Mapping[Dimension, float] | None = None  # per minute, if the reply stated any
+    tokens_drawn: float | None = None  # the token quota less what the reply says is left of it
     exceeded: Dimension | None = None  # with RATE_LIMITED, if the reply named it

@@ -27,9 +27,10 @@ from armor_async.store.journal import Journal
 from armor_async.usage import Usage
 
 DEFAULT_CONCURRENCY = 5000
+_FIRST_WINDOW = 512
 _FIRST_WINDOW_SELF_HOSTED = 16
 _TIMEOUT_SECONDS = 120.0
-_FLEX_TIMEOUT_SECONDS = 900.0
+_LONGEST_TIMEOUT_SECONDS = 900.0
 _WATCH_SECONDS = 0.25
 _SPARE_FILES = 40
 
@@ -134,6 +135,7 @@ class Models:
             await asyncio.sleep(_WATCH_SECONDS)
             for retrier in self._retriers.values():
                 retrier.watch()
+                retrier.sender.lane.end_overdue()
 
     def _cost_of_unpriced_calls(self) -> float:
         """Earlier runs may have had no price for a model. Their tokens still count against a cap."""
@@ -146,11 +148,13 @@ class Models:
 
     def _timeout(self, spec: ModelSpec) -> float:
         on_flex = self.settings.tier == "flex" and PROVIDERS[spec.provider].flex
-        return self.settings.timeout or (_FLEX_TIMEOUT_SECONDS if on_flex else _TIMEOUT_SECONDS)
+        return self.settings.timeout or (_LONGEST_TIMEOUT_SECONDS if on_flex else _TIMEOUT_SECONDS)
 
     def _endpoint(self, spec: ModelSpec, env: Mapping[str, str]) -> Endpoint:
+        """By default the lane decides when a call is lost, and the endpoint's deadline is only the last resort."""
+        timeout = self.settings.timeout or _LONGEST_TIMEOUT_SECONDS
         extras = extras_for(spec, self.settings, self._names)
-        return Endpoint(spec, env=env, flex=self.settings.tier == "flex", timeout=self._timeout(spec), extras=extras)
+        return Endpoint(spec, env=env, flex=self.settings.tier == "flex", timeout=timeout, extras=extras)
 
     def _check_settings(self) -> None:
         check_shared_headers(self._endpoints.values())
@@ -167,15 +171,17 @@ class Models:
         settings, timeout = self.settings, self._timeout(endpoint.spec)
         chosen = settings.concurrency and max(1, settings.concurrency // settings.shard_count)
         most = min(chosen or DEFAULT_CONCURRENCY, endpoint.max_concurrency or sockets, sockets)
-        # A hosted API says when it is full, with a 429. A server of one's own just queues, until calls time out.
-        window = Window(_FIRST_WINDOW_SELF_HOSTED if endpoint.self_hosted and not chosen else most, most, timeout)
+        # Scoring has no older queries to put first, so a queue at the server costs it nothing but the risk of timeouts.
+        at_once = self._by_kind.keys() == {"verifier"} and not settings.timeout
+        start = _FIRST_WINDOW_SELF_HOSTED if endpoint.self_hosted else most if at_once else _FIRST_WINDOW
+        window = Window(chosen or start, most, timeout)
         first, *others = endpoint.quota_use(0, 0, 0, 0)
         limits: dict[Dimension, float | None] = {
             "requests": self._share(settings.rpm, endpoint.spec),
             first: self._share(settings.tpm, endpoint.spec),
             **dict.fromkeys(others),
         }
-        lane = Lane(window, self.state.budget, limits)
+        lane = Lane(window, self.state.budget, limits, trusts_limits=not endpoint.self_hosted)
         return Retrier(Sender(endpoint, lane, self._prices[endpoint.key], self.state), self.state, settings)
 
     def _share(self, limits: Mapping[str, float], spec: ModelSpec) -> float | None:

@@ -3,13 +3,13 @@
 import asyncio
 import random
 from dataclasses import dataclass, replace
-from time import monotonic
 
 from pydantic import BaseModel
 
 from armor_async.errors import CallFailed, ConfigError, Interrupted, OutOfBudget, Refused
 from armor_async.log import logger
 from armor_async.models.call import Attempt, Status
+from armor_async.models.providers.hints import LONGEST_WAIT_SECONDS
 from armor_async.models.sender import PendingCall, Sender
 from armor_async.models.state import JobState
 from armor_async.settings import Settings
@@ -18,7 +18,10 @@ MAX_TRANSIENT_ATTEMPTS = 6
 MAX_BAD_REPLIES = 4
 _FAILURES_BEFORE_PROBE = 8
 _LONGEST_BACKOFF_SECONDS = 30.0
-_DAILY_QUOTA_POLL_SECONDS = 900.0
+# With their backoff, this many refusals outlast a minute's quota twice over.
+_REFUSALS_BEFORE_DOUBT = 11
+_REFUSALS_ALONE = 3
+_REFUSALS_AMONG_OTHERS = 60
 _MOST_OUTPUT_TOKENS = 64_000
 _PROBE_TEXT = "This is a connection test. Reply with the shortest JSON object that fits the schema."
 
@@ -31,7 +34,7 @@ class _Tries:
     recoveries: int
     transient: int = 0
     bad: int = 0
-    throttled: int = 0
+    refused_alone: int = 0
 
 
 class Retrier:
@@ -39,6 +42,7 @@ class Retrier:
 
     def __init__(self, sender: Sender, state: JobState, settings: Settings) -> None:
         self.sender = sender
+        self._now = sender.lane.now
         self._state = state
         self._settings = settings
         self._asking = 0
@@ -68,17 +72,17 @@ class Retrier:
         if not (self._trouble and self._asking):
             return None
         since, cause = self._trouble
-        if monotonic() - since > (limit := self._settings.outage_limit):
+        if self._now() - since > (limit := self._settings.outage_limit):
             self._state.give_up(
                 Interrupted(f"{self.sender.name} has not answered for {limit:g} s: {cause}. Run again to go on.")
             )
-        return cause if monotonic() - since > 2 else None
+        return cause if self._now() - since > 2 else None
 
     def _note(self, attempt: Attempt) -> None:
         if attempt.status in _ANSWERED or attempt.status is Status.DAILY_QUOTA:
             self._failures_in_a_row, self._trouble = 0, None
         else:
-            since = self._trouble[0] if self._trouble else monotonic()
+            since = self._trouble[0] if self._trouble else self._now()
             self._trouble = since, f"{attempt.status}: {attempt.detail}".rstrip(".")
 
     async def _recover(self, pending: PendingCall, attempt: Attempt, tries: _Tries) -> None:
@@ -93,8 +97,7 @@ class Retrier:
                 raise self._failure(pending, attempt, tries.bad)
             self._ask_differently(pending, status)
         elif status in _THROTTLED:
-            tries.throttled += 1
-            await self._back_off(attempt, tries.throttled - 3)
+            await self._recover_throttled(pending, attempt, tries)
         elif status is Status.DAILY_QUOTA:
             await self._probe(pending, after=attempt)
         elif status is Status.REJECTED:
@@ -102,6 +105,23 @@ class Retrier:
             raise self._failure(pending, attempt, 1)
         else:
             await self._recover_transient(pending, attempt, tries)
+
+    async def _recover_throttled(self, pending: PendingCall, attempt: Attempt, tries: _Tries) -> None:
+        sender = self.sender
+        pending.refusals += 1
+        answered = sender.answered
+        await self._back_off(attempt, pending.refusals - 3)
+        if pending.refusals < _REFUSALS_BEFORE_DOUBT or attempt.status is Status.NO_CAPACITY:
+            return
+        if sender.is_outsize(pending):
+            # On a busy lane, smaller calls may just be taking the quota first.
+            tries.refused_alone += sender.answered == answered
+            await self._probe(pending)
+            if tries.refused_alone > _REFUSALS_ALONE or pending.refusals > _REFUSALS_AMONG_OTHERS:
+                problem = f"a call of {pending.size:,} bytes is always refused while smaller ones are answered"
+                raise CallFailed(
+                    "over_quota", f"{self._described(pending, attempt)} The token quota is too small: {problem}"
+                )
 
     async def _recover_transient(self, pending: PendingCall, attempt: Attempt, tries: _Tries) -> None:
         self._failures_in_a_row += 1
@@ -125,7 +145,7 @@ class Retrier:
 
     async def _back_off(self, attempt: Attempt, doublings: int) -> None:
         backoff = min(self._settings.retry_delay * 2 ** min(doublings, 20), _LONGEST_BACKOFF_SECONDS)
-        await self._state.sleep((attempt.retry_after or 0) + backoff * random.uniform(0.5, 1))
+        await self._state.sleep(min(attempt.retry_after or 0, LONGEST_WAIT_SECONDS) + backoff * random.uniform(0.5, 1))
 
     def _stop_if_hopeless(self, pending: PendingCall, attempt: Attempt) -> None:
         if attempt.status is Status.MISCONFIGURED:
@@ -173,7 +193,7 @@ class Retrier:
     async def _wait_to_probe(self, attempt: Attempt, failures: int) -> None:
         if attempt.status is Status.DAILY_QUOTA:
             # Not only at the reset: the user may raise the quota meanwhile, and a refused probe is free.
-            poll = min(self._settings.retry_delay * 4 ** min(failures + 1, 10), _DAILY_QUOTA_POLL_SECONDS)
+            poll = min(self._settings.retry_delay * 4 ** min(failures + 1, 10), LONGEST_WAIT_SECONDS)
             await self._state.sleep(poll)
         else:
             await self._back_off(attempt, failures)

@@ -1,8 +1,9 @@
 """One attempt, from the queue to the ledger."""
 
+import asyncio
 from dataclasses import dataclass
 from math import inf
-from time import monotonic, time
+from time import time
 
 from pydantic import BaseModel, ValidationError
 
@@ -35,6 +36,7 @@ class PendingCall:
     round: int
     size: int
     key: bytes | None
+    refusals: int = 0
 
 
 @dataclass(slots=True)
@@ -57,6 +59,8 @@ class Sender:
         self.lane = lane
         self.name = endpoint.spec.name
         self.answered = 0
+        self.counts_cap = True
+        self._largest_answered = 0
         self._price = price
         self._state = state
         self._estimates: dict[str, _UsageEstimate] = {}
@@ -68,21 +72,17 @@ class Sender:
         estimate = self._estimates.get(call.role) or self._estimates.setdefault(call.role, _UsageEstimate())
         tokens = int(pending.size * estimate.tokens_per_byte)
         use: dict[Dimension, float] = {"requests": 1}
-        use.update(
-            self.endpoint.quota_use(
-                tokens, int(tokens * estimate.cached_share), int(estimate.output_tokens), call.max_tokens
-            )
-        )
+        use.update(self._quota_use(call, tokens, int(tokens * estimate.cached_share), int(estimate.output_tokens)))
         if problem := lane.too_large(use):
             raise CallFailed("over_quota", f"{call.role} on {self.name}: {problem}")
         # No tokenizer makes more tokens than bytes, so this bound holds for any text.
         most_tokens, priority = pending.size + _FRAME_BYTES, self.endpoint.may_bill_priority
         ceiling = self._price.ceiling(most_tokens, call.max_tokens, priority) if self._price else None
 
-        queued_at = monotonic()
-        slot = await lane.enter(self._rank(pending), use, ceiling or 0.0)
+        queued_at = lane.now()
+        slot = await lane.enter(self._rank(pending), use, ceiling or 0.0, pending.size)
         role = call.role if pending.key else PROBE_ROLE
-        waited = slot.granted_at - queued_at
+        waited = slot.flight.sent_at - queued_at
         entry: Entry | None
         sent = Entry(pending.account.query, pending.round, role, self.name, UNANSWERED, False, ceiling, time(), waited)
         ticket = state.journal.sending(sent) if state.journal else 0
@@ -93,13 +93,34 @@ class Sender:
             if state.stopped:
                 raise state.stopped.again()
             entry = sent
-            attempt = await self.endpoint.send(call, pending.sampling, self._group(pending))
+            attempt = await self._send(pending, slot)
             reply = _validated(call, attempt)
             entry = self._settle(pending, slot, sent, attempt, estimate)
             return attempt, reply
         finally:
-            lane.leave(slot, (entry.cost or 0.0) if entry else 0.0)
+            lane.leave(slot, (entry.cost or 0.0) if entry else 0.0, confirmed=entry is None or entry.confirmed)
             state.post(pending.account, ticket, entry)
+
+    def is_outsize(self, pending: PendingCall) -> bool:
+        """Whether a 429 may mean that this call is larger than a quota that the provider does not state."""
+        return pending.size > 2 * self._largest_answered and (self.answered > 0 or pending.refusals > 1)
+
+    async def _send(self, pending: PendingCall, slot: Slot) -> Attempt:
+        try:
+            async with asyncio.timeout(None) as slot.flight.deadline:
+                return await self.endpoint.send(pending.call, pending.sampling, self._group(pending))
+        except TimeoutError:
+            return Attempt(Status.TIMEOUT, detail=f"no whole reply in {self.lane.window.timeout:g} s (--timeout)")
+
+    def _quota_use(self, call: Call, tokens: int, cached: int, output: int) -> dict[Dimension, int]:
+        return self.endpoint.quota_use(tokens, cached, output, call.max_tokens if self.counts_cap else 0)
+
+    def _counted(self, call: Call, usage: Usage, drawn: float | None) -> dict[Dimension, int]:
+        """A quota that is `drawn` down by less than this one call should take does not count the output cap."""
+        used = self._quota_use(call, usage.input, usage.cached, usage.output)
+        if drawn and usage.input / 2 <= drawn < min(call.max_tokens, used.get("tokens", 0)) * 0.8:
+            self.counts_cap = False
+        return used
 
     def _group(self, pending: PendingCall) -> int | None:
         """By the text that an account's first call begins with, so that the responses to one query share a group."""
@@ -118,19 +139,20 @@ class Sender:
     def _settle(
         self, pending: PendingCall, slot: Slot, sent: Entry, attempt: Attempt, estimate: _UsageEstimate
     ) -> Entry | None:
-        status, usage, now = attempt.status, attempt.usage, monotonic()
+        status, usage, now = attempt.status, attempt.usage, self.lane.now()
         self._state.attempts[status] += 1
         used = None
         if usage and usage.input:
             estimate.learn(pending.size, usage)
-            used = self.endpoint.quota_use(usage.input, usage.cached, usage.output, pending.call.max_tokens)
-        self.lane.learn(slot, attempt, used, now)
+            used = self._counted(pending.call, usage, attempt.tokens_drawn)
+        self.lane.learn(slot, attempt, used, outsize=status is Status.RATE_LIMITED and self.is_outsize(pending))
         if status in _TURNED_AWAY and usage is None:
             return None
 
         reply = None
         if status is Status.OK:
             self.answered += 1
+            self._largest_answered = max(self._largest_answered, pending.size)
             reply = attempt.text if pending.key else None
         elif status is Status.REFUSED and pending.round and pending.key:
             reply = attempt.detail
@@ -138,7 +160,7 @@ class Sender:
         unreported = 0.0 if confirmed else sent.cost
         cost = unreported if usage is None else cost_of(attempt, self._price)
         key = None if reply is None else pending.key
-        seconds = now - slot.granted_at
+        seconds = now - slot.flight.sent_at
         return Entry(*sent[:4], status.value, confirmed, cost, *sent[7:9], seconds, *(usage or Usage()), key, reply)
 
 

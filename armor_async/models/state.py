@@ -27,8 +27,10 @@ class Account:
 class JobState:
     def __init__(self, journal: Journal | None, cap: float | None) -> None:
         self.journal = journal
-        self.budget = Budget(cap, journal.known_cost() if journal else 0.0)
         self.spend = journal.spend() if journal else Spend()
+        self.budget = (
+            Budget(cap, journal.known_cost(), self.spend.unconfirmed_usd or 0.0) if journal else Budget(cap, 0.0)
+        )
         self.attempts: Counter[str] = Counter()
         self.replayed = 0
         self.finishing = False

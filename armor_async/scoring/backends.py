@@ -94,8 +94,8 @@ class OwnModels(SharedModels):
     """Opens its lanes on first use, and again after whatever stopped them. The cost cap spans all of that."""
 
     def __init__(self, settings: Settings, deadline: float, warm_cache: bool) -> None:
-        if settings.timeout is None and settings.tier != "flex":  # leave time to ask again after a call that hangs
-            timeout = min(_LONGEST_ATTEMPT_SECONDS, deadline / _ATTEMPTS_PER_DEADLINE)
+        timeout = deadline / _ATTEMPTS_PER_DEADLINE  # leave time to ask again after a call that hangs
+        if settings.timeout is None and settings.tier != "flex" and timeout < _LONGEST_ATTEMPT_SECONDS:
             settings = settings.model_copy(update={"timeout": timeout})
         prompts = load_prompts([VERIFIER], settings.prompts)
         super().__init__(Models(settings, [VERIFIER.kind]), prompts, deadline, warm_cache)

@@ -1,11 +1,11 @@
 """Spacing calls out to one quota's rate."""
 
+import asyncio
 from math import inf
-from time import monotonic
 
 from aiolimiter import AsyncLimiter
 
-from armor_async.models.lanes.rate import Mark, RateFinder
+from armor_async.models.lanes.rate import RateFinder
 
 # Providers enforce a minute's quota over windows as short as a second, so bursts stay well under that.
 _BURST_SECONDS = 0.25
@@ -19,7 +19,7 @@ class Pacer:
 
     def __init__(self, start: float, per_minute: float | None) -> None:
         self._per_minute = per_minute or inf
-        self.finder = RateFinder(monotonic(), start, ceiling=self._per_minute / (60 + _BURST_SECONDS))
+        self.finder = RateFinder(start, ceiling=self._per_minute / (60 + _BURST_SECONDS))
         self._limiter = AsyncLimiter(_BURST_SECONDS - _STEP_SECONDS, _BURST_SECONDS - _STEP_SECONDS)
         self._owed = 0.0
 
@@ -37,20 +37,15 @@ class Pacer:
 
     async def pay(self, amount: float) -> None:
         """Wait until `amount`, already owed, may be sent. Its part beyond one window delays later calls instead."""
-        finder = self.finder
+        finder, now = self.finder, asyncio.get_running_loop().time
         while self._owed > max(0.0, amount - finder.rate * _SHORTEST_WINDOW_SECONDS):
-            began = monotonic()
+            began = now()
             await self._limiter.acquire(_STEP_SECONDS)
             self._owed -= _STEP_SECONDS * finder.rate
-            if (waited := monotonic() - began) > 1e-4:
-                finder.on_pressed(min(waited, _STEP_SECONDS))
-
-    def mark(self, amount: float, now: float) -> Mark:
-        mark = Mark(now, self.finder.sent)
-        self.finder.sent += amount
-        return mark
+            if (waited := now() - began) > 1e-4:
+                finder.on_pressed(min(waited, _STEP_SECONDS), now())
 
     def settle(self, excess: float) -> None:
         """The provider counted this much more than was reserved."""
         self.owe(excess)
-        self.finder.sent += excess
+        self.finder.accepted += excess

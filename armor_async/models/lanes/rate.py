@@ -1,59 +1,73 @@
 """Finding one quota's rate from a provider's 429s. No clock and no I/O.
 
-A provider's bucket is empty whenever it rejects a call, so what it accepted between two rejections, over the time
-between them, is its refill rate. We run just under that and creep upward, slowly at first and then fast, which
-follows a limit that changes or that another job shares.
+When refusals rise, we brake until a call gets through. The provider's allowance is then just used up, whether it is a
+bucket, a fixed window or a rolling one. So what was accepted from one such moment to the next, over the time between
+them, is its rate. We run just under that and creep upward, slowly at first and then fast, which follows a limit that
+changes or that another job shares.
 """
 
 from math import inf
 from typing import NamedTuple
 
+from armor_async.models.lanes.refusals import Refusals
+
 # 429s come back in milliseconds and replies in seconds, so a ramp goes by time and not by replies.
 _DOUBLING_SECONDS = 0.1
-# The time to double again after a cut. Each creep ends in a 429, so a slow lane takes a number of calls over it.
+# The time to double again after a cut. Each creep ends in 429s, so it lasts a number of calls for each of them.
 _CREEP_SECONDS = (3.0, 60.0)
-_CREEP_CALLS = 100
+_CALLS_PER_REFUSAL = 70
 _UNDER_MEASURED = 0.97
 _UNDER_STATED = 0.995
+_BRAKE = 0.7
 _DEEPEST_CUT = 0.25
-_SLOWEST_RATE = 0.1
+_SLOWEST_CALL_RATE = 0.1
 _ENOUGH_SECONDS = 0.5
-_ENOUGH_CALLS = 20
-_BUSY_CALL_RATE = 40
-_FIRST_REJECTIONS = 3
-_BURST_OF_REJECTIONS = 5
-# Some providers reject a share of calls at any rate. Cutting for those would slow the lane to nothing.
-_MOST_NOISE = 0.6
-_NOISE_KEPT = 0.98
+_ENOUGH_CALLS = 10
+# Providers allow a burst of at least this long, and a longer pause earns no more.
+_BURST_SECONDS = 1.0
 
 
 class Mark(NamedTuple):
-    """When a call was sent, and the amount sent before it."""
+    """A call's number and the time when it was sent."""
 
+    number: int
     at: float
-    sent: float
+
+
+class _Reading(NamedTuple):
+    """Totals so far. `seconds` leaves out the time with nothing to send."""
+
+    seconds: float
+    accepted: float
+    calls: int
+
+    def rate_until(self, later: "_Reading", at_least: float) -> float:
+        return (later.accepted - self.accepted) / max(later.seconds - self.seconds, at_least)
 
 
 class RateFinder:
     """Rates are per second."""
 
-    def __init__(self, now: float, start: float, ceiling: float = inf) -> None:
+    def __init__(self, start: float, ceiling: float = inf) -> None:
         self.rate = min(start, ceiling)
-        self.sent = 0.0
+        self.accepted = 0.0
         self.stated: float | None = None
         self.measured: float | None = None
         self._ceiling = self._top = ceiling
-        self._since = Mark(now, 0.0)
-        self._rejected = 0.0
-        self._rejections = 0
-        self._last_rejected = 0.0
-        self._cut_at = -inf
+        self._refusals = Refusals()
+        self._calls = 0
+        self._call_size = 1.0
+        self._sent_at = 0.0
+        self._seconds = 0.0
+        self._since = self._lately = self._just_now = _Reading(0.0, 0.0, 0)
+        self._braked_at: float | None = None
+        self._trial: tuple[Mark, _Reading] | None = None
+        self._refusal_seconds = 0.0
+        self._refused = 0
+        self._goal = inf
         self._crept = 0.0
         self._creep_seconds = _CREEP_SECONDS[0]
         self._best_call_rate = 0.0
-        self._falls = 0
-        self._fell_from = 0.0
-        self._noise = 0.0
 
     @property
     def limit(self) -> float | None:
@@ -62,64 +76,93 @@ class RateFinder:
 
     def on_stated(self, rate: float) -> None:
         if rate != self.stated:
-            self.stated, self.measured = rate, None
+            self.stated, self.measured, self._braked_at = rate, None, None
             self.rate = self._top = min(rate * _UNDER_STATED, self._ceiling)
+            self._refusals.restart(self._calls + 1)
 
-    def on_pressed(self, seconds: float) -> None:
+    def on_hinted(self, rate: float) -> None:
+        """The limit is this or more."""
+        if self.measured is None:
+            self._run_at(rate)
+
+    def on_sent(self, amount: float, now: float) -> Mark:
+        self._end_trial(now)
+        pause = now - self._sent_at if self._calls else 0.0
+        if self._braked_at is None:
+            self._seconds += min(pause, _BURST_SECONDS + self._call_size / self.rate)
+            if self._seconds - self._just_now.seconds > 1 and self._calls - self._just_now.calls > 2 * _ENOUGH_CALLS:
+                self._lately, self._just_now = self._just_now, self._reading()
+        else:
+            self._seconds += pause
+        self._calls += 1
+        mark = Mark(self._calls, now)
+        if self._braked_at is not None and self._trial is None:
+            self._trial = mark, self._reading()
+        self._sent_at = now
+        self.accepted += amount
+        self._call_size += (amount - self._call_size) / min(self._calls, 20)
+        return mark
+
+    def on_pressed(self, seconds: float, now: float) -> None:
         """Calls waited this long for the rate. A rate that is not in full use does not grow."""
+        if self._braked_at is not None:
+            return self._end_trial(now)
         goal = self._top
         if self.measured is not None:
             self._crept += seconds
             doublings = min((self._crept / self._creep_seconds) ** 3, 64)
-            goal = min(goal, self.measured * _UNDER_MEASURED * 2**doublings)
+            goal = min(goal, self._goal * 2**doublings)
             if self.rate == self._top and doublings > 1:
                 self.measured = None
         self.rate = min(self.rate * 2 ** min(seconds / _DOUBLING_SECONDS, 1), goal)
+        return None
 
-    def on_rejected(self, mark: Mark, amount: float, now: float) -> None:
-        if mark.at < self._since.at or not amount:
-            return
-        seconds, offered = mark.at - self._since.at, mark.sent - self._since.sent
-        accepted = max(0.0, offered - self._rejected)
-        self._rejected += amount
-        if mark.at < self._cut_at:  # sent too fast, which has been dealt with
-            return
-        self._rejections += 1
-        gap, self._last_rejected = mark.sent - self._last_rejected, mark.sent
-        alone, first = gap > _ENOUGH_CALLS * amount, self._cut_at == -inf
-        if first and alone:
-            self._rejections = 1
-        # At a true limit, another rejection follows at once.
-        if (first and self._rejections < _FIRST_REJECTIONS) or (alone and self._best_call_rate > _BUSY_CALL_RATE):
-            return
-        burst = self._rejections >= _BURST_OF_REJECTIONS
-        if first:
-            self._best_call_rate = accepted / amount / max(seconds, 1.0)  # the first burst drew on a full bucket
-            self._cut(max(self._best_call_rate, 1.0) * amount, 0.0, now)
-        elif seconds >= _ENOUGH_SECONDS and (burst or offered >= _ENOUGH_CALLS * amount):
-            share = (self._rejected - amount) / offered if offered else 1.0
-            if share >= self._noise:
-                self._cut(accepted / seconds, share, now)
-            else:
-                self._noise *= _NOISE_KEPT
-            self._best_call_rate = max(self._best_call_rate * 0.9, accepted / amount / seconds)
-            quickest, slowest = _CREEP_SECONDS
-            self._creep_seconds = max(_CREEP_CALLS / max(self._best_call_rate, _CREEP_CALLS / slowest), quickest)
-        else:
-            if burst and self._rejected > offered * self._noise:
-                # Too short to measure, and may be just the end of a fixed window: dip, and ramp back.
-                self.rate, self._cut_at, self._rejections = max(self.rate / 2, _SLOWEST_RATE), now, 0
-            return
-        self._since, self._rejected, self._rejections = mark, amount, 0
+    def on_refused(self, mark: Mark, amount: float, now: float) -> None:
+        self.accepted -= amount
+        self._refusal_seconds = max(now - mark.at, self._refusal_seconds * 0.9)
+        rose = self._refusals.rose(mark.number)
+        if self._braked_at is not None:
+            self._refused += 1
+            if self._trial and self._trial[0] == mark:
+                self._brake(self.rate)
+            elif self._trial and mark < self._trial[0]:
+                trial, reading = self._trial
+                self._trial = trial, reading._replace(accepted=reading.accepted - amount)
+        elif rose:
+            self._braked_at, self._refused = self._seconds, 3
+            self._brake(min(self.rate, self._lately.rate_until(self._reading(), _ENOUGH_SECONDS)))
 
-    def _cut(self, measured: float, share: float, now: float) -> None:
-        # A true limit measures the same each time. One that keeps falling as we slow down is noise.
-        fell = self.measured is not None and measured < self.measured * _UNDER_MEASURED and share < _MOST_NOISE
-        self._falls = self._falls + 1 if fell else 0
-        if not fell:
-            self._fell_from = measured
-        noisy = self._falls >= 3 and measured < self._fell_from * 0.8
-        self._noise = min(_MOST_NOISE, max(self._noise, share * 1.5)) if noisy else self._noise * 0.7
-        self.measured = max(measured, (self.measured or 0.0) * _DEEPEST_CUT, _SLOWEST_RATE)
-        self.rate = min(self.rate, self.measured * _UNDER_MEASURED)
-        self._cut_at, self._crept = now, 0.0
+    def _reading(self) -> _Reading:
+        return _Reading(self._seconds, self.accepted, self._calls)
+
+    def _brake(self, rate: float) -> None:
+        self.rate, self._trial = min(self.rate, max(rate * _BRAKE, self._slowest)), None
+
+    @property
+    def _slowest(self) -> float:
+        return _SLOWEST_CALL_RATE * max(self._call_size, 1.0)
+
+    def _end_trial(self, now: float) -> None:
+        """The trial call got through if its refusal would have come back by now."""
+        if self._braked_at is None or self._trial is None or now - self._trial[0].at < 2 * self._refusal_seconds + 0.02:
+            return
+        (mark, reading), first = self._trial, self.measured is None
+        closed_for, self._braked_at, self._trial = reading.seconds - self._braked_at, None, None
+        self._refusals.restart(mark.number)
+        at_least = _BURST_SECONDS if first else 1e-3
+        # The whole stretch understates the limit if there was too little to send in most of it.
+        found = max(self._since.rate_until(reading, at_least), self._lately.rate_until(reading, at_least) / 2)
+        self._run_at(max(found, (self.measured or 0.0) * _DEEPEST_CUT, self._slowest))
+        enough = reading.seconds - self._since.seconds >= _ENOUGH_SECONDS
+        if first or (enough and reading.accepted - self._since.accepted >= _ENOUGH_CALLS * self._call_size):
+            self._since = reading
+        self._lately = self._just_now = self._since
+        self._best_call_rate = max(self._best_call_rate / 2, found / max(self._call_size, 1.0), _SLOWEST_CALL_RATE)
+        quickest, slowest = _CREEP_SECONDS
+        calls = 0 if first else _CALLS_PER_REFUSAL * self._refused
+        self._creep_seconds = max(min(calls / self._best_call_rate, slowest), quickest, closed_for)
+
+    def _run_at(self, rate: float) -> None:
+        self.measured, self._crept = rate, 0.0
+        self._goal = rate * _UNDER_MEASURED / (1 - self._refusals.by_chance)
+        self.rate = min(self._goal, self._top)

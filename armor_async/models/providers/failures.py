@@ -35,7 +35,8 @@ _RULES = (
     _Rule(
         (400, 403, 429),
         r"insufficient_quota|credit_balance_exhausted|usage_limit_exceeded|spend_limit_(exceeded|reached)"
-        r"|billing_hard_limit|credits are depleted|spending cap|reached your specified|credit balance is too low",
+        r"|billing_hard_limit|credits are depleted|spending cap|reached your specified|credit balance is too low"
+        r"|no credits remaining",
         Status.OUT_OF_CREDIT,
         _ADD_CREDIT,
     ),
@@ -112,6 +113,8 @@ def classify(code: int, headers: Mapping[str, str], reply: Any, body: bytes, *, 
     attempt = Attempt(status, detail=f"HTTP {code}: {message}", retry_after=hints.retry_after(headers, error))
     if status is Status.DAILY_QUOTA and "PerDay" in text:  # Gemini's own hint is seconds even then
         attempt.retry_after = hints.until_pacific_midnight()
+    elif status is Status.RATE_LIMITED and (attempt.retry_after or 0) > hints.LONGEST_WAIT_SECONDS:
+        attempt.status = Status.DAILY_QUOTA
     elif status is Status.RATE_LIMITED:
         attempt.limits = hints.violated_limits(error)
         named = hints.named_dimension(f"{error.get('type')} {message}") or hints.exhausted_dimension(headers)

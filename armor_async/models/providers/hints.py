@@ -27,6 +27,8 @@ _DIMENSION_WORDS: dict[str, Dimension] = {
     r"tokens.?per.?min|\bTPM\b|token rate limit|^tokens\b": "tokens",
     r"requests.?per.?min|\bRPM\b|call rate limit|^requests\b|_requests, limit": "requests",
 }
+# A provider that asks for a longer wait has run out of a quota of hours or days.
+LONGEST_WAIT_SECONDS = 900.0
 _SECONDS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0}
 _DURATION_PART = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h)")
 _WAIT_IN_MESSAGE = re.compile(rf"(?:try again|retry) (?:in|after) ((?:{_DURATION_PART.pattern})+)", re.IGNORECASE)
@@ -34,6 +36,12 @@ _WAIT_IN_MESSAGE = re.compile(rf"(?:try again|retry) (?:in|after) ((?:{_DURATION
 
 def header_limits(headers: Mapping[str, str]) -> dict[Dimension, float] | None:
     return _lowest([(dimension, headers.get(name)) for name, dimension in LIMIT_HEADERS.items()])
+
+
+def tokens_drawn(headers: Mapping[str, str]) -> float | None:
+    """How far below full the token quota was once this call had taken its part."""
+    limit, left = (_number(headers.get(f"x-ratelimit-{name}-tokens")) for name in ("limit", "remaining"))
+    return None if limit is None or left is None else limit - left
 
 
 def violated_limits(error: Json) -> dict[Dimension, float] | None:
