@@ -173,7 +173,9 @@ class Models:
         most = min(chosen or DEFAULT_CONCURRENCY, endpoint.max_concurrency or sockets, sockets)
         # Scoring has no older queries to put first, so a queue at the server costs it nothing but the risk of timeouts.
         at_once = self._by_kind.keys() == {"verifier"} and not settings.timeout
-        start = _FIRST_WINDOW_SELF_HOSTED if endpoint.self_hosted else most if at_once else _FIRST_WINDOW
+        start = most if at_once else _FIRST_WINDOW
+        if endpoint.self_hosted:
+            start = _FIRST_WINDOW_SELF_HOSTED * endpoint.replicas
         window = Window(chosen or start, most, timeout)
         first, *others = endpoint.quota_use(0, 0, 0, 0)
         limits: dict[Dimension, float | None] = {

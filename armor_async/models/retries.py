@@ -20,8 +20,8 @@ _FAILURES_BEFORE_PROBE = 8
 _LONGEST_BACKOFF_SECONDS = 30.0
 # With their backoff, this many refusals outlast a minute's quota twice over.
 _REFUSALS_BEFORE_DOUBT = 11
-_REFUSALS_ALONE = 3
-_REFUSALS_AMONG_OTHERS = 60
+# On a busy lane, smaller calls may just be taking the quota first, so a refusal there proves less.
+_DOUBT_ALONE, _DOUBT_AMONG_OTHERS = 0.5, 0.02
 _MOST_OUTPUT_TOKENS = 64_000
 _PROBE_TEXT = "This is a connection test. Reply with the shortest JSON object that fits the schema."
 
@@ -34,7 +34,7 @@ class _Tries:
     recoveries: int
     transient: int = 0
     bad: int = 0
-    refused_alone: int = 0
+    doubt: float = 0.0
 
 
 class Retrier:
@@ -111,17 +111,20 @@ class Retrier:
         pending.refusals += 1
         answered = sender.answered
         await self._back_off(attempt, pending.refusals - 3)
-        if pending.refusals < _REFUSALS_BEFORE_DOUBT or attempt.status is Status.NO_CAPACITY:
+        doubtful = pending.refusals >= _REFUSALS_BEFORE_DOUBT and attempt.status is Status.RATE_LIMITED
+        if not (doubtful and sender.is_outsize(pending)):
             return
-        if sender.is_outsize(pending):
-            # On a busy lane, smaller calls may just be taking the quota first.
-            tries.refused_alone += sender.answered == answered
-            await self._probe(pending)
-            if tries.refused_alone > _REFUSALS_ALONE or pending.refusals > _REFUSALS_AMONG_OTHERS:
-                problem = f"a call of {pending.size:,} bytes is always refused while smaller ones are answered"
-                raise CallFailed(
-                    "over_quota", f"{self._described(pending, attempt)} The token quota is too small: {problem}"
-                )
+        if tries.doubt >= 1:
+            problem = f"a call of {pending.size:,} bytes is refused while smaller ones are answered"
+            raise CallFailed(
+                "over_quota", f"{problem}, so it may exceed the token quota. {self._described(pending, attempt)}"
+            )
+        if sender.answered > answered:
+            tries.doubt += _DOUBT_AMONG_OTHERS
+        else:
+            probe, _ = await sender.attempt(neutral(pending))
+            self._note(probe)
+            tries.doubt = tries.doubt + _DOUBT_ALONE if probe.status in _ANSWERED else 0.0
 
     async def _recover_transient(self, pending: PendingCall, attempt: Attempt, tries: _Tries) -> None:
         self._failures_in_a_row += 1

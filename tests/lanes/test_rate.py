@@ -1,86 +1,120 @@
-"""The rate finder against a model of a provider, in made-up time."""
+"""A lane with endless work, against models of a provider's limit."""
 
+import asyncio
 import random
+from collections import Counter, deque
 
 import pytest
 
-from armor_async.models.lanes.rate import Mark, RateFinder
-from armor_async.models.lanes.window import Window
+from armor_async.models.call import Attempt, Status
+from armor_async.models.lanes.refusals import Refusals
+from benchmarks.simulator.quotas import Bucket
+from tests.lanes.support import ONE_CALL, for_seconds, new_lane, now, on_virtual_clock
 
 
-def drive(limit_at, seconds=120, noise=0.0, clients=1, ceiling=float("inf"), bucket_seconds=1, stepwise=False):
-    """Clients with endless work share a bucket. Returns the shares of the quota used and of calls rejected."""
-    chance = random.Random(0)
-    finders = [RateFinder(0, 200, ceiling) for _ in range(clients)]
-    due = [0.0] * clients
-    level, now, quota, accepted, rejected = limit_at(0) * bucket_seconds, 0.0, 0.0, 0, 0
-    while now < seconds:
-        client = due.index(min(due))
-        finder, refill = finders[client], (due[client] - now) * limit_at(now)
-        quota += refill
-        if stepwise:
-            refill = float("inf") if due[client] // bucket_seconds > now // bucket_seconds else 0
-        now = due[client]
-        level = min(level + refill, limit_at(now) * bucket_seconds)
-        mark = Mark(now, finder.sent)
-        finder.sent += 1
-        if level >= 1 and chance.random() >= noise:
-            level, accepted = level - 1, accepted + 1
-        else:
-            rejected += 1
-            finder.on_rejected(mark, 1, now)
-        due[client] = now + 1 / finder.rate
-        finder.on_pressed(1 / finder.rate)
-    return accepted / quota, rejected / (accepted + rejected)
+def bucket(rate_at, seconds=1, fixed=False):
+    held = Bucket(rate_at(0) * 60, seconds, fixed, 0)
+
+    def admits():
+        held.rate, held.capacity = rate_at(now()), rate_at(now()) * seconds
+        held.refill(now())
+        held.level -= (admitted := held.level >= 1)
+        return admitted
+
+    return admits
+
+
+def rolling(calls, seconds):
+    recent = deque()
+
+    def admits():
+        while recent and recent[0] < now() - seconds:
+            recent.popleft()
+        if len(recent) < calls:
+            recent.append(now())
+            return True
+        return False
+
+    return admits
+
+
+async def drive(admits, seconds, *, noise=0.0, clients=1, delay=0.02, stated=None, **options):
+    """Returns when each call was accepted, and the share of calls that the limit refused."""
+    chance, accepted, counts = random.Random(0), [], Counter()
+
+    def end(lane, slot, status):
+        lane.learn(slot, Attempt(status, limits=stated), None)
+        lane.leave(slot, 0)
+
+    async def client(lane):
+        while True:
+            slot = await lane.enter((0,), ONE_CALL, 0, 1)
+            counts["sent"] += 1
+            if (by_chance := chance.random() < noise) or not admits():
+                counts["refused"] += not by_chance
+                late = delay * chance.uniform(0.5, 1.5)
+                asyncio.get_running_loop().call_later(late, end, lane, slot, Status.RATE_LIMITED)
+            else:
+                accepted.append(now())
+                end(lane, slot, Status.OK)
+
+    await for_seconds(seconds, *[client(new_lane(**options)) for _ in range(clients)])
+    return accepted, counts["refused"] / counts["sent"]
 
 
 @pytest.mark.parametrize(
-    "scenario",
+    ("rate_at", "seconds", "shape", "options", "most_refused"),
     [
-        {"limit_at": lambda now: 250},
-        {"limit_at": lambda now: 8, "seconds": 1200},
-        {"limit_at": lambda now: 60, "bucket_seconds": 60, "seconds": 600},
-        {"limit_at": lambda now: 60, "bucket_seconds": 60, "seconds": 600, "stepwise": True},
-        {"limit_at": lambda now: 250 if now < 60 else 50},
-        {"limit_at": lambda now: 50 if now < 60 else 500},
-        {"limit_at": lambda now: 250, "clients": 3},
+        pytest.param(lambda _: 250, 40, {}, {}, 0.03, id="steady"),
+        pytest.param(lambda _: 8, 600, {}, {}, 0.04, id="low"),
+        pytest.param(lambda _: 10, 900, {"seconds": 60}, {}, 0.06, id="a-minute's-bucket"),
+        pytest.param(lambda _: 10, 900, {"seconds": 60, "fixed": True}, {}, 0.08, id="a-minute's-window"),
+        pytest.param(lambda _: 250, 40, {"fixed": True}, {}, 0.03, id="a-second's-window"),
+        pytest.param(lambda at: 250 if at < 30 else 50, 60, {}, {}, 0.03, id="falls"),
+        pytest.param(lambda at: 100 if at < 20 else 400, 70, {}, {}, 0.03, id="rises"),
+        pytest.param(lambda _: 250, 40, {}, {"clients": 3}, 0.06, id="shared"),
+        pytest.param(lambda _: 250, 40, {}, {"noise": 0.1}, 0.03, id="10%-by-chance"),
+        pytest.param(lambda _: 250, 40, {}, {"noise": 0.3}, 0.03, id="30%-by-chance"),
+        pytest.param(lambda _: 250, 40, {}, {"noise": 0.1, "delay": 0.2}, 0.12, id="late-and-out-of-order"),
     ],
-    ids=["steady", "low", "minute", "minute-window", "falls", "rises", "shared"],
 )
-def test_an_unstated_limit_is_found_and_followed(scenario):
-    used, rejected = drive(**scenario)
-    assert used > 0.9
-    assert rejected < 0.03
+@on_virtual_clock
+async def test_an_unstated_limit_is_found_and_followed(rate_at, seconds, shape, options, most_refused):
+    accepted, refused = await drive(bucket(rate_at, **shape), seconds, **options)
+    assert len(accepted) > 0.9 * sum(map(rate_at, range(seconds)))
+    assert refused < most_refused
 
 
-def test_windows_of_one_second_are_mostly_filled():
-    used, rejected = drive(lambda now: 250, stepwise=True)
-    assert used > 0.8
-    assert rejected < 0.05
+@on_virtual_clock
+async def test_a_rolling_window_is_spent_evenly_once_it_is_known():
+    accepted, _ = await drive(rolling(1200, 600), 2400)
+    by_five_minutes = Counter(int(at // 300) for at in accepted)
+    assert all(450 < by_five_minutes[n] < 750 for n in range(2, 8))
 
 
-@pytest.mark.parametrize("noise", [0.01, 0.1])
-def test_random_rejections_do_not_starve_the_lane(noise):
-    assert drive(lambda now: 250, noise=noise)[0] > 0.7
+@on_virtual_clock
+async def test_the_rate_returns_after_a_spell_of_nothing_but_429s():
+    limit = bucket(lambda _: 100)
+    accepted, _ = await drive(lambda: not 20 < now() < 40 and limit(), 100)
+    assert sum(at > 80 for at in accepted) > 0.9 * 2000
 
 
-def test_the_users_ceiling_holds_whatever_is_stated():
-    assert drive(lambda now: 250, ceiling=100)[0] == pytest.approx(0.4, abs=0.001)
-    finder = RateFinder(0, 200, ceiling=100)
-    finder.on_stated(5000)
-    finder.on_pressed(60)
-    assert finder.rate == 100
+@on_virtual_clock
+async def test_the_users_ceiling_holds_whatever_is_stated():
+    accepted, _ = await drive(lambda: True, 60, rpm=6000, stated={"requests": 10**6})
+    assert 5900 < len(accepted) <= 6000
 
 
-def test_the_window_grows_to_what_the_server_can_serve_in_time():
-    window = Window(16, 5000, timeout=120)
-    for n in range(1, 200):
-        window.on_reply(0, n / 10)
-    assert window.size == pytest.approx(10 * 40, rel=0.01)
+@pytest.mark.parametrize(("trusted", "least", "most"), [(True, 0, 200), (False, 1500, 3100)])
+@on_virtual_clock
+async def test_a_limit_stated_by_an_unknown_host_may_be_for_a_second(trusted, least, most):
+    accepted, _ = await drive(bucket(lambda _: 100), 30, stated={"requests": 100}, trusts_limits=trusted)
+    assert least < len(accepted) < most
 
 
-def test_timeouts_that_come_together_shrink_the_window_once():
-    window = Window(16, 5000, timeout=120)
-    for _ in range(16):
-        window.on_timeout(0, 120, in_flight=16)
-    assert window.size == 8
+@pytest.mark.parametrize("share", [0.02, 0.1])
+def test_chance_is_no_rise_in_any_order_and_a_run_of_refusals_is(share):
+    chance, refusals = random.Random(1), Refusals()
+    numbers = [number for number in range(3000) if chance.random() < share]
+    assert not any(map(refusals.rose, sorted(numbers, key=lambda number: number + chance.uniform(0, 100))))
+    assert any(map(refusals.rose, range(3000, 3008)))

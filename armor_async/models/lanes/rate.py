@@ -15,7 +15,7 @@ from armor_async.models.lanes.refusals import Refusals
 _DOUBLING_SECONDS = 0.1
 # The time to double again after a cut. Each creep ends in 429s, so it lasts a number of calls for each of them.
 _CREEP_SECONDS = (3.0, 60.0)
-_CALLS_PER_REFUSAL = 70
+_CALLS_PER_REFUSAL, _MOST_REFUSALS = 80, 30
 _UNDER_MEASURED = 0.97
 _UNDER_STATED = 0.995
 _BRAKE = 0.7
@@ -64,6 +64,7 @@ class RateFinder:
         self._trial: tuple[Mark, _Reading] | None = None
         self._refusal_seconds = 0.0
         self._refused = 0
+        self._longest_closed = 0.0
         self._goal = inf
         self._crept = 0.0
         self._creep_seconds = _CREEP_SECONDS[0]
@@ -122,15 +123,16 @@ class RateFinder:
         self._refusal_seconds = max(now - mark.at, self._refusal_seconds * 0.9)
         rose = self._refusals.rose(mark.number)
         if self._braked_at is not None:
-            self._refused += 1
             if self._trial and self._trial[0] == mark:
-                self._brake(self.rate)
-            elif self._trial and mark < self._trial[0]:
+                return self._brake(self.rate)
+            self._refused = min(self._refused + 1, _MOST_REFUSALS)
+            if self._trial and mark < self._trial[0]:
                 trial, reading = self._trial
                 self._trial = trial, reading._replace(accepted=reading.accepted - amount)
         elif rose:
             self._braked_at, self._refused = self._seconds, 3
             self._brake(min(self.rate, self._lately.rate_until(self._reading(), _ENOUGH_SECONDS)))
+        return None
 
     def _reading(self) -> _Reading:
         return _Reading(self._seconds, self.accepted, self._calls)
@@ -146,9 +148,9 @@ class RateFinder:
         """The trial call got through if its refusal would have come back by now."""
         if self._braked_at is None or self._trial is None or now - self._trial[0].at < 2 * self._refusal_seconds + 0.02:
             return
-        (mark, reading), first = self._trial, self.measured is None
+        reading, first = self._trial[1], self.measured is None
         closed_for, self._braked_at, self._trial = reading.seconds - self._braked_at, None, None
-        self._refusals.restart(mark.number)
+        self._refusals.restart(self._calls + 1)
         at_least = _BURST_SECONDS if first else 1e-3
         # The whole stretch understates the limit if there was too little to send in most of it.
         found = max(self._since.rate_until(reading, at_least), self._lately.rate_until(reading, at_least) / 2)
@@ -160,7 +162,10 @@ class RateFinder:
         self._best_call_rate = max(self._best_call_rate / 2, found / max(self._call_size, 1.0), _SLOWEST_CALL_RATE)
         quickest, slowest = _CREEP_SECONDS
         calls = 0 if first else _CALLS_PER_REFUSAL * self._refused
-        self._creep_seconds = max(min(calls / self._best_call_rate, slowest), quickest, closed_for)
+        # To burst again would shut a long window for as long again. But one spell of 429s shows no window.
+        window = closed_for if first else min(closed_for, self._longest_closed)
+        self._longest_closed = max(self._longest_closed, closed_for)
+        self._creep_seconds = max(min(calls / self._best_call_rate, slowest), quickest, window)
 
     def _run_at(self, rate: float) -> None:
         self.measured, self._crept = rate, 0.0

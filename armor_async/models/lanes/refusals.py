@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from math import log
 
-# The log of the odds that a rise must have against chance. Noise then passes for one about once in 100,000 calls.
+# The log of the odds that a rise must have against chance. A false alarm costs only one creep.
 _CONVINCING = 9.0
 _LONGEST_RISE = 60
 _REMEMBERED_CALLS, _KEPT = 1000, 0.8

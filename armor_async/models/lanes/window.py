@@ -17,7 +17,7 @@ _GAIN = 2
 _GAIN_IF_UNCROWDED = 4
 # Shares of the timeout: a queue that is not worth avoiding, and a latency up to which a server may be given more.
 _HARMLESS_WAIT = 1 / 60
-_AFFORDABLE_LATENCY = 1 / 8
+_AFFORDABLE_LATENCY = 1 / 10
 _REPLIES_PER_REVIEW = 8
 # Slow replies and lost calls time out at any load. More than this share of calls is taken for overload.
 _MOST_TIMEOUTS = 0.25

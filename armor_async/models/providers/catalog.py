@@ -19,6 +19,10 @@ def _input_or_cap(input_tokens: int, cached: int, output: int, cap: int) -> dict
     return {"tokens": max(cap, input_tokens)}
 
 
+def _input_and_cap(input_tokens: int, cached: int, output: int, cap: int) -> dict[Dimension, int]:
+    return {"tokens": input_tokens + cap}
+
+
 def _input_only(input_tokens: int, cached: int, output: int, cap: int) -> dict[Dimension, int]:
     return {"input_tokens": input_tokens}
 
@@ -124,7 +128,7 @@ PROVIDERS = {
         key_header="api-key",
         hosts=_under("openai.azure.com", "cognitiveservices.azure.com", "services.ai.azure.com", "openai.azure.us"),
         prefix_cache=True,
-        quota=_input_or_cap,
+        quota=_input_and_cap,
         price_list="azure",
         cap_field="max_completion_tokens",
         cache_controls=True,

@@ -12,7 +12,7 @@ from armor_async.models.call import Attempt, Call, Dimension, Status
 from armor_async.models.providers import ollama
 from armor_async.models.providers.access import Access, address_of
 from armor_async.models.providers.failures import CHECK_KEY, classify, error_inside
-from armor_async.models.providers.hints import LIMIT_HEADERS, header_limits
+from armor_async.models.providers.hints import LIMIT_HEADERS, header_limits, tokens_drawn
 from armor_async.models.providers.transport import Post, Target, WholeBody
 from armor_async.models.providers.wire import Json, Wire, parse_json
 
@@ -115,6 +115,8 @@ class Server:
         if (stated := list(map(response.headers.get, LIMIT_HEADERS))) != self._stated:
             self._stated, self._limits = stated, header_limits(response.headers)
         attempt.limits = attempt.limits or self._limits
+        if self._limits and "tokens" in self._limits:
+            attempt.tokens_drawn = tokens_drawn(response.headers)
         return attempt, "" if attempt.usage else complaint
 
     def _read(self, call: Call, reply: Json) -> Attempt:

@@ -2,11 +2,21 @@
 
 import aiohttp
 import uvloop
-from lm_deluge import Conversation, LLMClient
+from lm_deluge import Conversation, LLMClient, tracker
 from lm_deluge.models import registry
 
 from armor_async.models.call import Call
-from benchmarks.speed.drivers.shared import BASE_URL, IN_FLIGHT, MODEL, NO_LIMIT, PARAMETERS, Work, user_text
+from benchmarks.speed.drivers.shared import (
+    ATTEMPTS,
+    BASE_URL,
+    IN_FLIGHT,
+    MODEL,
+    NO_LIMIT,
+    PARAMETERS,
+    TIMEOUT,
+    Work,
+    user_text,
+)
 
 
 def _client(role: str) -> LLMClient:
@@ -16,13 +26,15 @@ def _client(role: str) -> LLMClient:
         max_requests_per_minute=NO_LIMIT,
         max_tokens_per_minute=NO_LIMIT,
         max_concurrent_requests=IN_FLIGHT,
-        request_timeout=120,
+        request_timeout=TIMEOUT,
+        max_attempts=ATTEMPTS,
         extra_body=PARAMETERS[role],
     )
     return client.open(show_progress=False)
 
 
-async def _run(work: Work) -> None:
+async def drive(work: Work) -> None:
+    tracker.DEFAULT_COOLDOWN_SECONDS = 0  # or each 429 would stop every call for ten seconds
     registry[MODEL].api_base = BASE_URL
     clients = {role: _client(role) for role in PARAMETERS}
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
@@ -36,4 +48,4 @@ async def _run(work: Work) -> None:
 
 
 def run(work: Work) -> None:
-    uvloop.run(_run(work))
+    uvloop.run(drive(work))

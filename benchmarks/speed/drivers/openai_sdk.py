@@ -6,13 +6,14 @@ import uvloop
 from openai import DEFAULT_CONNECTION_LIMITS, AsyncOpenAI, DefaultAioHttpClient
 
 from armor_async.models.call import Call
-from benchmarks.speed.drivers.shared import BASE_URL, IN_FLIGHT, MODEL, PARAMETERS, Work, user_text
+from benchmarks.speed.drivers.shared import ATTEMPTS, BASE_URL, IN_FLIGHT, MODEL, PARAMETERS, TIMEOUT, Work, user_text
 
 
-async def _run(work: Work) -> None:
+async def drive(work: Work) -> None:
     limits = type(DEFAULT_CONNECTION_LIMITS)(max_connections=IN_FLIGHT, max_keepalive_connections=IN_FLIGHT)
     slots = asyncio.Semaphore(IN_FLIGHT)
-    async with AsyncOpenAI(base_url=BASE_URL, http_client=DefaultAioHttpClient(limits=limits)) as client:
+    pool = DefaultAioHttpClient(limits=limits)
+    async with AsyncOpenAI(base_url=BASE_URL, http_client=pool, timeout=TIMEOUT, max_retries=ATTEMPTS) as client:
 
         async def send(call: Call, round: int) -> str:
             messages = [{"role": "system", "content": call.system}, {"role": "user", "content": user_text(call)}]
@@ -27,4 +28,4 @@ async def _run(work: Work) -> None:
 
 
 def run(work: Work) -> None:
-    uvloop.run(_run(work))
+    uvloop.run(drive(work))

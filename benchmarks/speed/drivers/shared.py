@@ -22,6 +22,7 @@ MODEL = "gpt-6-luna"
 BASE_URL = os.environ["OPENAI_BASE_URL"]
 IN_FLIGHT = int(os.environ["IN_FLIGHT"])
 NO_LIMIT = 10**12
+TIMEOUT, ATTEMPTS = 900, 100
 PROMPTS = load_prompts(LITERAL.roles, None)
 
 # What `armor run` sends for each role, besides the model and the messages.
