@@ -27,6 +27,8 @@ class Query:
     id: str
     messages: tuple[Message, ...]
     criteria: Rubric = ()
+    # The digest that an older folder has for this row, if that is not `digest()`: less of a row used to be read.
+    earlier_digest: str = field(default="", compare=False, kw_only=True)
     grading: Grading | None = None
     reference: str | None = None
     columns: Mapping[str, Any] = field(default_factory=dict, compare=False)

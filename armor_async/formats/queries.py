@@ -24,6 +24,7 @@ from armor_async.formats.rows import Row, content_id
 from armor_async.formats.tasks import BESIDE_QUERY, TASK_COLUMNS, has_task, task_as_written, task_from
 from armor_async.formats.values import clean_text, json_ready, native
 from armor_async.query import Failure, Message, Query
+from armor_async.rubric import Rubric
 
 ID_COLUMNS = (
     *("id", "uid", "uuid", "query_id", "prompt_id", "question_id", "task_id", "example_id", "sample_id", "pair_id"),
@@ -31,6 +32,7 @@ ID_COLUMNS = (
 )
 OTHER_COLUMNS = (*BESIDE_QUERY, *BESIDE_RUBRIC, "columns")
 ABSENT = object()
+_READ_IN_PART = ("not_text", "bad_rubric")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -91,22 +93,27 @@ class Layout:
         kept |= {name: named_cell(fields, name) for name in self.keep_columns}
         reference = _reference(named_cell(fields, self.reference_column)) if self.reference_column else None
         query = Query(self.given_id(fields, columns), messages, criteria, grading, reference, json_ready(kept), source)
-        return query if query.id else replace(query, id=self._derived_id(query, fields, columns))
+        if (written := self._as_written(fields, columns, criteria)) != Query("", messages, criteria):
+            query = replace(query, earlier_digest=written.digest())
+        return query if query.id else replace(query, id=written.digest()[:16])
 
-    def _derived_id(self, query: Query, fields: Fields, columns: Fields) -> str:
-        """A hash of the row as it is written, so that a folder finds its rubric however the row comes to be read."""
+    def _as_written(self, fields: Fields, columns: Fields, criteria: Rubric = ()) -> Query:
+        """What a derived id is a hash of, so that a folder finds its rubric however the row comes to be read."""
         if self.query_column:
             cell = lookup(fields, self.query_column)
             messages = messages_from(cell, plain(self.query_column), self.first_turn, as_written=True)
         else:
             messages = task_as_written(columns, self.first_turn)
-        criteria = query.criteria and (criteria_as_written(fields, self.negative_weights) or query.criteria)
-        return Query("", messages, criteria).digest()[:16]
+        written = criteria_as_written(fields, self.negative_weights) if self.from_rubrics else ()
+        return Query("", messages, written or criteria)
 
     def failure(self, row: Row, error: RowError) -> Failure:
+        """Under the id that the row would have as a query, as a folder may hold a rubric for it."""
         name = ""
         with suppress(RowError):
             name = self.given_id(row.fields)
+            if not name and error.reason in _READ_IN_PART:
+                name = self._as_written(row.fields, _columns(row.fields)[0]).digest()[:16]
         return Failure(name or content_id(repr(row.fields)), error.reason, f"{row.where}: {error}")
 
     def given_id(self, fields: Fields, columns: Fields | None = None) -> str:

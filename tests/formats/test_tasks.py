@@ -106,6 +106,14 @@ POINTS = [{"criterion": "A", "description": "B", "Weight": 5}, {"criterion": "C"
 )
 def test_a_derived_id_is_the_one_that_run_folders_hold(row, options, known_id):
     assert to_query(row, **options).id == known_id
+    named = to_query(row | {"id": "q"}, **options)
+    assert (named.earlier_digest or named.digest())[:16] == known_id
+    assert named.earlier_digest != named.digest()
+
+
+def test_a_refused_row_has_the_id_that_its_text_alone_would_have(save, read):
+    (refused,) = read(save([{"prompt": "Why?", "images": ["a.png"]}]))
+    assert (refused.reason, refused.id) == ("not_text", to_query("Why?").id)
 
 
 _TEXT = st.text(st.sampled_from("'\"\\ \n[]{},.1nanarray(é"), max_size=12)
