@@ -14,6 +14,7 @@ import anthropic
 import google.auth
 import httpx2
 import pytest
+from azure.identity import DefaultAzureCredential, get_bearer_token_provider
 from botocore.session import Session
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
@@ -257,6 +258,20 @@ async def test_other_models_on_bedrock_and_its_api_key():
         lambda http: OpenAI(provider=provider, http_client=http).chat.completions.create(**json.loads(ours.content))
     )
     assert (str(ours.url), ours.headers["authorization"]) == (str(theirs.url), theirs.headers["authorization"])
+
+
+async def test_an_entra_request_equals_the_sdks(tokens):
+    tokens.token = "invented-token"
+    ours = await request_for(AZURE, env=tokens.env)
+    with DefaultAzureCredential() as chain:
+        token = get_bearer_token_provider(chain, "https://cognitiveservices.azure.com/.default")
+        theirs = sent_by(
+            lambda http: OpenAI(
+                base_url="https://acme.openai.azure.com/openai/v1/", api_key=token, http_client=http
+            ).chat.completions.create(**json.loads(ours.content))
+        )
+    assert (str(ours.url), ours.headers["authorization"]) == (str(theirs.url), theirs.headers["authorization"])
+    assert "api-key" not in ours.headers
 
 
 async def test_a_replica_in_another_region_is_signed_for_it():

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from armor_async.models.providers import Sampling
 from armor_async.models.providers.schema import schema_of
-from tests.providers.support import GEMINI, HAIKU, LUNA, SERVER, Repair, body_for, call, request_for
+from tests.providers.support import GEMINI, HAIKU, LUNA, SERVER, Repair, body_for, call, endpoint, request_for
 
 LONG = "word " * 1000
 RICH = call(role="repair", reply=Repair, system=LONG, shared=(LONG, "", "response"), sample=2)
@@ -105,6 +105,8 @@ async def test_effort_on_other_wires():
     haiku = await body_for(HAIKU, sampling=none)
     assert (haiku["thinking"], haiku["output_config"].keys()) == ({"type": "disabled"}, {"format"})
     assert (await body_for("anthropic:claude-sonnet-5-5", sampling=none))["output_config"]["effort"] == "low"
+    gemma = await body_for("gemini:gemma-4-31b-it", sampling=Sampling("low"))
+    assert gemma["generationConfig"]["thinkingConfig"] == {"thinkingLevel": "MINIMAL"}
     assert "effort" not in (await body_for("anthropic:claude-haiku-4-5", sampling=none))["output_config"]
     for model, config in [("3.8-flash", {"thinkingLevel": "LOW"}), ("2.5-flash", {"thinkingBudget": 0})]:
         body = await body_for(f"gemini:gemini-{model}", sampling=none)
@@ -143,6 +145,11 @@ async def test_breakpoints_follow_long_prefixes(spec, marker):
     body = await body_for(spec, call(shared=("task", LONG, "response")))
     assert [marker in part for part in body["messages"][-1]["content"]] == [False, True, True, False]
     assert json.dumps(await body_for(spec, call(system=LONG, shared=("a",) * 6))).count(marker) == 4
+
+
+@pytest.mark.parametrize(("model", "tokens"), [("sonnet-4-6", 1024), ("sonnet-5-5", 512), ("opus-5-5", 512)])
+def test_claudes_cache_minimums(model, tokens):
+    assert endpoint(f"anthropic:claude-{model}").cache_minimum == tokens
 
 
 async def test_a_fan_out_shares_its_cache_key():
