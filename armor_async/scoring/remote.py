@@ -11,7 +11,7 @@ import orjson
 
 from armor_async.errors import ConfigError, OutOfBudget
 from armor_async.formats.answers import protected
-from armor_async.models.providers.hints import ERROR_HEADERS, retry_after
+from armor_async.models.providers.hints import retry_after
 from armor_async.models.providers.transport import FastTransport
 from armor_async.scoring.backends import DEADLINE, all_of, too_late
 from armor_async.scoring.items import Item, rubric_row
@@ -49,7 +49,7 @@ class Remote:
         self._url = base.copy_with(path=f"{base.path.rstrip('/')}/v1/score")
         self._token = token
         self._headers = {"content-type": "application/json"} | ({"authorization": f"Bearer {token}"} if token else {})
-        self._transport = FastTransport(self._url, env, deadline, watched=(), on_error=ERROR_HEADERS)
+        self._transport = FastTransport(self._url, env, deadline)
         self._room = asyncio.Semaphore(_MOST_REQUESTS)
         self._deadline = deadline
 

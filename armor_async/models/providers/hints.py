@@ -20,7 +20,6 @@ LIMIT_HEADERS: dict[str, Dimension] = {
     "anthropic-ratelimit-output-tokens-limit": "output_tokens",
 }
 _REMAINING_HEADERS = {name.replace("-limit", "-remaining"): dimension for name, dimension in LIMIT_HEADERS.items()}
-ERROR_HEADERS = ("retry-after-ms", "retry-after", "x-should-retry", *_REMAINING_HEADERS)
 _DIMENSION_WORDS: dict[str, Dimension] = {
     r"input.?tokens?": "input_tokens",
     r"output.?tokens?": "output_tokens",

@@ -1,7 +1,7 @@
 """An httpx transport over pyreqwest. httpx's own pool slows to a crawl with a thousand connections."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -78,7 +78,7 @@ class FastTransport(httpx.AsyncBaseTransport):
     `timeout` is for a whole exchange. A request's own read timeout takes its place.
     """
 
-    def __init__(self, url: httpx.URL, env: Mapping[str, str], timeout: float, **_: Iterable[str]) -> None:
+    def __init__(self, url: httpx.URL, env: Mapping[str, str], timeout: float) -> None:
         builder = (
             ClientBuilder()
             .http1_only()
