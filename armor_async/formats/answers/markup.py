@@ -63,6 +63,8 @@ _TOOL_CALL = _either(
     r"<\uff5ctool\u2581calls\u2581begin\uff5c>.*|\[TOOL_CALLS].*|<\|python_tag\|>.*",
     r'\A\{"name": "[\w.-]+", "parameters": .*',
 )
+# Without its special tokens, LFM's call looks like any text, so it counts only before a tool's output.
+_BARE_CALL = re.compile(r"\[[\w.]{1,80}\(.*")
 _PLAINLY_A_CALL = re.compile(r"<\|?tool_call(?:_start\|)?>|\[TOOL_CALLS]")
 _TOOL_RESULTS = _either(
     r"<\|im_start\|>(?:user\n(?=<tool_response>)|tool\n|environment\n).*?(?:<\|im_start\|>assistant|\Z)",
@@ -164,13 +166,18 @@ def _pieces(text: str, policy: Format, strict: bool) -> list[str]:
         return [text[start:]]
     pieces = []
     while results := _TOOL_RESULTS.search(text, start):
-        pieces.append(text[start : results.start()])
+        pieces.append(_without_bare_call(text[start : results.start()]))
         start = _past_reasoning(text, _end_of(_THINKING_OFF, text, results.end()), tags)
     return [_TOOL_CALL.sub("", piece) for piece in (*pieces, text[start:])]
 
 
+def _without_bare_call(text: str) -> str:
+    call = _BARE_CALL.search(text, text.rfind("\n") + 1) if text.endswith(")]") else None
+    return text[: call.start()] if call else text
+
+
 def _has_tool_results(text: str) -> bool:
-    return bool(_TOOL_CALL.search(text) and _first_meant(_TOOL_RESULTS, text))
+    return bool((_TOOL_CALL.search(text) or ")]\ntool\n" in text) and _first_meant(_TOOL_RESULTS, text))
 
 
 def _tokens_dropped() -> UnclearAnswer:
