@@ -36,6 +36,7 @@ _NUMBER = r"[-+\u2212]?\d+(?:\.\d+)?"
 _WEIGHT_IN_TEXT = re.compile(
     rf"[(\[](?:(?:weight|points) ?[:=]? ?({_NUMBER})|({_NUMBER}) ?(?:points?|pts?))[)\]]", re.IGNORECASE
 )
+_DECIMAL_COMMA = re.compile(r",(?=\d\d?\s*\Z)")  # 1,500 could be either
 _FUNCTION_NAME = re.compile(r"[a-z_]+:[a-z]+_[a-z_]+")
 
 
@@ -124,19 +125,17 @@ def _weight(item: Fields, weighted: bool) -> float | None:
     if not weights and not (weighted and ("weight" in item or "points" in item)):
         return None
     if not weights or not all(map(math.isfinite, weights)):
-        raise _refusal("has a weight that is not a finite number")
+        raise _refusal("has a weight that is not a finite number, such as 2.5 or -3")
     if len(set(weights)) > 1:
         raise _refusal("has two different weights")
     return int(weights[0]) if weights[0].is_integer() and abs(weights[0]) < 2**53 else weights[0]
 
 
 def _number(cell: Any) -> float:
+    if isinstance(cell, str):
+        cell = _DECIMAL_COMMA.sub(".", cell.replace("\u2212", "-"))
     try:
-        return (
-            math.nan
-            if isinstance(cell, bool)
-            else float(cell.replace("\u2212", "-") if isinstance(cell, str) else cell)
-        )
+        return math.nan if isinstance(cell, bool) else float(cell)
     except (TypeError, ValueError, OverflowError):
         return math.nan
 

@@ -1,5 +1,6 @@
 """`--rules FILE`: criteria that every rubric gets."""
 
+import re
 from os import PathLike, fspath
 
 from armor_async.errors import ConfigError
@@ -8,6 +9,8 @@ from armor_async.formats.criterion import CRITERION_COLUMNS, criterion_from
 from armor_async.formats.fields import RowError, by_plain_name
 from armor_async.formats.rows import BadRow
 from armor_async.rubric import Criterion, Rubric
+
+_SUM_ROW = re.compile(r"\s*((grand |sub-?)?totals?|sum)[\s:]*", re.IGNORECASE)
 
 
 def read_rules(path: str | PathLike[str]) -> Rubric:
@@ -20,7 +23,9 @@ def read_rules(path: str | PathLike[str]) -> Rubric:
             rule = criterion_from(by_plain_name(row.fields), "the rule", "fault", weighted=False)
         except RowError as error:
             raise ConfigError(f"{row.where}: {error}.") from None
-        if rule and rules.setdefault(" ".join(rule.text.split()), rule) != rule:
+        if not rule or _SUM_ROW.fullmatch(rule.text):
+            continue
+        if rules.setdefault(" ".join(rule.text.split()), rule) != rule:
             raise ConfigError(f"{row.where}: an earlier rule has the same text, and another weight or `required`.")
     if not rules:
         raise ConfigError(f"{path} has no rules.")

@@ -49,6 +49,7 @@ def test_shapes(rubric, expected):
     [
         ([{"criterion": "A", "score": -5}], "criterion 1 has 'score'"),
         ([{"criterion": "A", "w": 3}], "'w'"),
+        ([{"criterion": "A", "weight": "1,500"}], "such as 2.5"),
         ([{"criterion": "A", "importance": "high"}], "'importance'"),
         ([{"criterion": "A", "weight": 2, "points": 3}], "two different weights"),
         ([{"criterion": "A", "weight": 2, "is_negative": True}], "may be a fault"),
@@ -115,6 +116,8 @@ RULES = [{"text": "Is kind", "required": True}, {"text": "Lies", "weight": -2}]
         ("a.jsonl", RULES * 2),
         ("a.json", json.dumps({"rules": RULES})),
         ("a.csv", "Text;Weight;Required\nIs kind;;yes\nLies;-2;FALSE\n"),
+        ("summed.csv", "text;weight;required\nIs kind;1,0;yes\nLies;-2,00;\nTotal;-1;\n"),
+        ("fenced.csv", "```csv\ntext,weight,required\nIs kind,1,yes\nLies,-2,\n```\n"),
     ],
 )
 def test_rules(name, content, save):

@@ -88,7 +88,8 @@ def _records(lines: Lines, delimiter: str, padded: bool) -> Iterator[tuple[int, 
             continue
         if cells is None:
             return
-        blank = not "".join(cells).strip()
+        # A table copied from a chat ends with a code fence.
+        blank = not "".join(cells).strip() or last.strip() == "```"
         blanks.note(blank, size)
         if not blank:
             yield start, cells
