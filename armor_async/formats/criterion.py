@@ -69,6 +69,11 @@ def is_weighted(item: Fields) -> bool:
     return bool(_stated_weights(item))
 
 
+def decimal_marks(item: Fields) -> set[str]:
+    """The points and commas in weights that are written as text."""
+    return {mark for cell in _stated_weights(item) if isinstance(cell, str) for mark in ".," if mark in cell}
+
+
 def is_rule(item: Any) -> bool:
     """RubricHub's mark of a criterion that it checks with code."""
     return (

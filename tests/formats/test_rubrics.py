@@ -132,6 +132,7 @@ def test_plain_text_has_a_rule_on_each_line(save):
     ("content", "cause"),
     [
         ("", "no rules"),
+        ([{"text": "A", "weight": "2,5"}, {"text": "B", "weight": "1.500"}], "line 2: .* points and commas"),
         ([*RULES, {"text": "Lies"}], "line 3: an earlier"),
         ([{"weight": 1}], "line 1: the rule has no"),
     ],
