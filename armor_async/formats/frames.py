@@ -23,6 +23,8 @@ def rows_in(table: Any) -> Any:
         return table.iter_rows(named=True)
     if hasattr(table, "to_batches"):
         return (row for batch in table.to_batches(max_chunksize=256) for row in batch.to_pylist())
+    if hasattr(table, "with_format") and getattr(table, "format", {}).get("type") in ("pandas", "polars", "arrow"):
+        return table.with_format(None)  # a Dataset, whose rows would each be a table
     return table
 
 

@@ -161,6 +161,18 @@ def test_reference_kept_columns_and_source(tmp_path, read):
         read("a.parquet", keep_columns=("topic",))
 
 
+class _DatasetOfTables(list):
+    """As a Hugging Face Dataset after `with_format("arrow")`."""
+
+    format = property(lambda self: {"type": "arrow"})
+
+    def __iter__(self):
+        return (pyarrow.Table.from_pylist([row]) for row in self.copy())
+
+    def with_format(self, kind):
+        return self if kind else self.copy()
+
+
 def _pandas(rows):
     return pytest.importorskip("pandas").DataFrame(rows)
 
@@ -170,6 +182,7 @@ def _pandas(rows):
     [
         list,
         pyarrow.Table.from_pylist,
+        _DatasetOfTables,
         _pandas,
         lambda rows: _pandas(rows).convert_dtypes().set_index("id"),
         lambda rows: _pandas(rows).assign(prompt=lambda frame: frame.prompt.map(np.array)),
