@@ -111,4 +111,5 @@ def _transcripts(chosen: list[Any], rejected: list[Any]) -> tuple[Task, list[Any
         raise RowError("bad_pair", "chosen and rejected continue different conversations")
     parts = _HH_TURN.split(one[: turns[-1].start()])[1:]
     said = [{"role": role, "content": text} for role, text in zip(parts[::2], parts[1::2], strict=True)]
-    return messages_from(said, "", first_turn=False), [one[turns[-1].end(1) + 1 :]], [other[turns[-1].end(1) + 1 :]]
+    start = turns[-1].end(1) + 1
+    return messages_from(said, "", first_turn=False), [one[start:].lstrip()], [other[start:].lstrip()]
