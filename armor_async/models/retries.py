@@ -124,7 +124,7 @@ class Retrier:
         else:
             probe, _ = await sender.attempt(neutral(pending))
             self._note(probe)
-            tries.doubt = tries.doubt + _DOUBT_ALONE if probe.status in _ANSWERED else 0.0
+            tries.doubt += _DOUBT_ALONE if probe.status in _ANSWERED else 0.0
 
     async def _recover_transient(self, pending: PendingCall, attempt: Attempt, tries: _Tries) -> None:
         self._failures_in_a_row += 1

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import random
 from math import inf
 
 from armor_async.models.budget import Budget
@@ -15,6 +16,7 @@ ONE_CALL = {"requests": 1}
 def on_virtual_clock(test):
     @functools.wraps(test)
     def run(*arguments, **named):
+        random.seed(0)  # the jitter of retries
         return virtual.run(test(*arguments, **named))
 
     return run

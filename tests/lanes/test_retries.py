@@ -1,7 +1,8 @@
 """Retries, admission and what a lane learns, at default settings, against the simulator on a virtual clock."""
 
 import asyncio
-from contextlib import asynccontextmanager
+import random
+from contextlib import asynccontextmanager, suppress
 
 import pytest
 from pydantic import BaseModel
@@ -115,10 +116,22 @@ async def test_a_call_larger_than_an_unstated_quota_fails_by_name_and_slows_no_o
 
 @on_virtual_clock
 async def test_a_large_call_outwaits_a_spend_limit():
-    async with running(GEMINI, spend_limit=1e-6, hints=False) as (_, models):
-        await ask(models)
+    async with running(GEMINI, spend_limit=0.01, hints=False) as (sim, models):
+        while sim.stats()["dollars"] < 0.01:
+            await ask(models)
         await ask(models, "word " * 30_000)
         assert now() > 600
+
+
+@pytest.mark.parametrize("seed", range(5))
+@on_virtual_clock
+async def test_a_large_call_ends_even_if_its_probes_take_all_the_quota(seed):
+    random.seed(seed)
+    async with running(GEMINI, spend_limit=1e-6, hints=False) as (_, models):
+        await ask(models)
+        with suppress(CallFailed):
+            await asyncio.wait_for(ask(models, "word " * 30_000), 3600)
+        assert 600 < now() < 1900
 
 
 @pytest.mark.parametrize("counts_cap", [True, False])
