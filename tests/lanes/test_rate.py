@@ -75,7 +75,7 @@ async def drive(admits, seconds, *, noise=0.0, clients=1, delay=0.02, stated=Non
         pytest.param(lambda _: 250, 40, {}, {"clients": 3}, 0.06, id="shared"),
         pytest.param(lambda _: 250, 40, {}, {"noise": 0.1}, 0.03, id="10%-by-chance"),
         pytest.param(lambda _: 250, 40, {}, {"noise": 0.3}, 0.03, id="30%-by-chance"),
-        pytest.param(lambda _: 250, 40, {}, {"noise": 0.1, "delay": 0.2}, 0.12, id="late-and-out-of-order"),
+        pytest.param(lambda _: 250, 40, {}, {"noise": 0.1, "delay": 0.2}, 0.08, id="late-and-out-of-order"),
     ],
 )
 @on_virtual_clock

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from armor_async.models.lanes.refusals import Refusals
 
 # 429s come back in milliseconds and replies in seconds, so a ramp goes by time and not by replies.
-_DOUBLING_SECONDS = 0.1
+_DOUBLING_SECONDS = 0.2
 # The time to double again after a cut. Each creep ends in 429s, so it lasts a number of calls for each of them.
 _CREEP_SECONDS = (3.0, 60.0)
 _CALLS_PER_REFUSAL, _MOST_REFUSALS = 80, 30
