@@ -122,6 +122,7 @@ class Provider:
             deployment.cache.store(entries, now)
             deployment.quota.charge_output(output_tokens, now)
             self.stats.fly(model, -1)
+            self.stats.abandoned += connection.gone
             self._send(connection, 200, body, headers)
 
         deployment.serve(call, connection, finish)

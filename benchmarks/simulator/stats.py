@@ -43,6 +43,7 @@ class Stats:
         self.faults: Counter[str] = Counter()
         self.paid_twice: Counter[str] = Counter()
         self.paid_twice_after_fault = 0
+        self.abandoned = 0
         self._last_was_spoiled: dict[int, bool] = {}
         self._cpu_at_start = time.process_time()
 
@@ -85,5 +86,6 @@ class Stats:
             "paid_twice": self.paid_twice.total(),
             "paid_twice_by_role": self.paid_twice,
             "paid_twice_after_fault": self.paid_twice_after_fault,
+            "abandoned": self.abandoned,
             "cpu_seconds": time.process_time() - self._cpu_at_start,
         }

@@ -11,7 +11,10 @@ from tempfile import TemporaryDirectory
 from benchmarks.speed.environments import ROOT
 from benchmarks.speed.harness import Bench
 
-PARTS = ("throughput", "peers", "quota", "savings", "startup", "projections", "pilot", "viewing", "scale")
+PARTS = (
+    *("throughput", "peers", "library", "quota", "conditions", "memory", "kills"),
+    *("savings", "startup", "projections", "pilot", "viewing", "scale"),
+)
 
 
 def _parse() -> argparse.Namespace:
@@ -20,7 +23,7 @@ def _parse() -> argparse.Namespace:
     parser.add_argument("--queries", type=Path, default=ROOT / "examples" / "queries.jsonl", help="a file or folder")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--rows", type=int, help="queries a run, in place of each part's own; scale adds ten times it")
-    parser.add_argument("--only", nargs="+", default=(), metavar="WORD", help="the peers or quota cases so named")
+    parser.add_argument("--only", nargs="+", default=(), metavar="WORD", help="the peers, cases or conditions so named")
     parser.add_argument("--jobs", type=int, default=5, help="quota cases run at once (default: 5)")
     parser.add_argument("--page", type=Path, help="also put each table between its markers in this Markdown file")
     options = parser.parse_args()

@@ -4,7 +4,7 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from benchmarks.speed.environments import python_of
@@ -13,7 +13,7 @@ from benchmarks.speed.peers import PEER_SETTINGS
 
 ROWS = 2348
 STEP_PAUSE = 30
-OURS, PATIENT = "armor", "patient"
+OURS = "armor"
 _PEERS = ("lm-deluge", "openai")
 
 Stats = Mapping[str, Any]
@@ -30,17 +30,20 @@ class Told(NamedTuple):
 
 @dataclass(frozen=True)
 class Condition:
+    """`options` are the simulator's. With `settings`, the row is a control, in which only we run."""
+
     title: str
     options: Mapping[str, Any]
     seconds: float | None
     told: Told
     figure: Callable[[Stats], str]
     steps: int = 0
+    settings: Mapping[str, Any] = field(default_factory=dict)
 
 
 def _rubrics(stats: Stats) -> str:
     first = f", the first at {stats['ended'][0]:.0f} s" if stats["ended"] else ""
-    return f"{len(stats['ended']):,} rubrics{first}; {stats['paid_twice'] / stats['billed_calls']:.1%} paid twice"
+    return f"{len(stats['ended']):,} rubrics{first}; {stats['abandoned'] / stats['billed_calls']:.1%} timed out"
 
 
 def _share(counted: str, per_minute: float) -> Callable[[Stats], str]:
@@ -63,13 +66,25 @@ def _by_window(stats: Stats) -> str:
 
 
 def _provider(latency: float, noise: float = 0, **options: Any) -> dict[str, Any]:
-    faults = {"fault_rate": noise, "fault_kinds": ["rate_limit"], "rate_limit_latency": 0.02}
+    faults = {"fault_rate": noise, "fault_kinds": ["rate_limit"], "rate_limit_latency": 0.1}
     return {"latency": latency, "latency_spread": 0.4, **faults, **options}
 
 
 _UNSTATED = {"rpm": 15_000, "hints": False}
+_SLOW = Condition("50 s a call and no limit, for 20 minutes", _provider(50), 1200, Told(ROWS), _rubrics)
+_STEPS = Condition(
+    "Eight steps of 1,024 rollouts, 30 s apart, with 2% random 429s",
+    _provider(1, 0.02, latency_spread=0.2, hints=False),
+    None,
+    Told(0),
+    _steps,
+    steps=8,
+)
 CONDITIONS = {
-    "slow": Condition("50 s a call and no limit, for 20 minutes", _provider(50), 1200, Told(ROWS), _rubrics),
+    "slow": _SLOW,
+    "slow-control": replace(
+        _SLOW, title="The same with `--timeout 900 --concurrency 5000`", settings={"timeout": 900, "concurrency": 5000}
+    ),
     "crowded": Condition(
         "100 slots at 8 s and a queue, for 10 minutes", _provider(8, slots=100), 600, Told(70, 120), _rubrics
     ),
@@ -87,14 +102,8 @@ CONDITIONS = {
         Told(300, per_second=249),
         _share("quota_requests", 15_000),
     ),
-    "steps": Condition(
-        "Eight steps of 1,024 rollouts, 30 s apart, with 2% random 429s",
-        _provider(1, 0.02, latency_spread=0.2, hints=False),
-        None,
-        Told(0),
-        _steps,
-        steps=8,
-    ),
+    "steps": _STEPS,
+    "steps-control": replace(_STEPS, title="The same with `warm_cache=False`", settings={"warm_cache": False}),
     "spend": Condition(
         "$2 in any 10 minutes, by the 10 minutes",
         _provider(1, spend_limit=2, hints=False),
@@ -116,14 +125,15 @@ def report(bench: Bench) -> str:
     queries = bench.sample(bench.rows or ROWS)
 
     def figure(client: str, name: str) -> str:
+        if client in _PEERS and CONDITIONS[name].settings:
+            return ""
         python = python_of(client) if client in _PEERS else sys.executable
         with bench.run([python, "-m", "benchmarks.speed.trial", client, name, queries], PEER_SETTINGS) as done:
             return CONDITIONS[name].figure(json.loads((done.folder / "trial.json").read_text()))
 
-    rows = []
-    for name in bench.chosen(CONDITIONS):
-        rows.append([CONDITIONS[name].title, *(figure(client, name) for client in (OURS, *_PEERS))])
-        if name == "slow":
-            rows.append(["The same with `--timeout 900 --concurrency 5000`", figure(PATIENT, name), "", ""])
+    rows = [
+        [CONDITIONS[name].title, *(figure(client, name) for client in (OURS, *_PEERS))]
+        for name in bench.chosen(CONDITIONS)
+    ]
     caption = "Simulated, on a virtual clock: one model, and log-normal latency drawn afresh for each attempt. One run."
     return table(caption, ("Condition", "`armor`, told nothing", "lm-deluge, told", "openai SDK, told"), rows)

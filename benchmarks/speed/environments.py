@@ -22,9 +22,9 @@ PEERS = {
 
 
 def python_of(name: str) -> Path:
-    """Installs on first use. The literal method builds its prompts with our code, so our dependencies go in too."""
-    ours = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    requirements = [PEERS[name].requirement, *ours]
+    """Installs on first use. A peer runs with our prompt code and simulator, so their dependencies go in too."""
+    ours = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    requirements = [PEERS[name].requirement, *ours["dependencies"], *ours["optional-dependencies"]["simulator"]]
     home = ROOT / ".venvs" / name
     python, installed = home / "bin" / "python", home / "installed.txt"
     if not installed.exists() or installed.read_text().splitlines() != requirements:

@@ -91,7 +91,7 @@ class Bench:
 
     def armor_run(self, sim: Simulator, queries: Path, *flags: str) -> AbstractContextManager[Finished]:
         sim.reset()
-        return self.run([*ARMOR, "run", queries, f"--out={RUBRICS.parent}", *flags], sim.env)
+        return self.run([*ARMOR, "run", queries, f"--out={RUBRICS.parent}", "--method=armor", *flags], sim.env)
 
     def caption(self, text: str) -> str:
         runs = "One run" if self.repeats == 1 else f"Medians of {self.repeats} runs"

@@ -24,7 +24,7 @@ from armor_async.models.pool import Models
 from benchmarks.simulator import Simulator, virtual
 from benchmarks.simulator.connection import Connection
 from benchmarks.simulator.seeded import prose
-from benchmarks.speed.conditions import CONDITIONS, OURS, PATIENT, STEP_PAUSE, Condition
+from benchmarks.speed.conditions import CONDITIONS, OURS, STEP_PAUSE, Condition
 from benchmarks.speed.environments import PEERS
 from benchmarks.speed.harness import LUNA
 from benchmarks.speed.in_process import connected
@@ -62,7 +62,7 @@ class Trial:
             self.ended.append(self.now() - began)
             await asyncio.sleep(STEP_PAUSE)
 
-    async def ours(self, **given: Any) -> None:
+    async def ours(self) -> None:
         async def rows() -> AsyncIterator[Query]:
             for query in self.queries:
                 yield query
@@ -72,11 +72,12 @@ class Trial:
                 self.ended.append(self.now())
 
         with connected(**self.condition.options) as sim:
-            settings = Settings(model=f"openai:{LUNA}", **given)
+            given, model = self.condition.settings, f"openai:{LUNA}"
             if self.condition.steps:
-                async with Models(settings, ["verifier"]) as models:
-                    await self.timed(sim, self.steps(Scorer.over(models, deadline=600).score_many))
+                async with Models(Settings(model=model), ["verifier"]) as models:
+                    await self.timed(sim, self.steps(Scorer.over(models, deadline=600, **given).score_many))
             else:
+                settings = Settings(model=model, method="armor", **given)
                 await self.timed(sim, generate(rows(), Path("out"), settings, listener=note))
 
     async def peer(self, name: str) -> None:
@@ -114,10 +115,7 @@ class Trial:
 
 async def main(client: str, condition: str, queries: str) -> None:
     trial = Trial(CONDITIONS[condition], [row for row in QueryReader([queries]) if isinstance(row, Query)])
-    if client in (OURS, PATIENT):
-        await trial.ours(**({"timeout": 900, "concurrency": 5000} if client == PATIENT else {}))
-    else:
-        await trial.peer(client)
+    await (trial.ours() if client == OURS else trial.peer(client))
     Path("trial.json").write_bytes(orjson.dumps(trial.stats))  # noqa: ASYNC240
 
 

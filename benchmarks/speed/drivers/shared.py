@@ -10,7 +10,8 @@ from typing import Any, BinaryIO
 import orjson
 from pydantic import BaseModel
 
-from armor_async.methods.evolution import Plan
+from armor_async.methods import verdicts
+from armor_async.methods.evolution import Evolution, Plan
 from armor_async.models.call import Call
 from armor_async.models.providers.schema import schema_of
 from armor_async.query import Message, Query
@@ -66,11 +67,18 @@ class Work:
         rows = map(orjson.loads, self.queries.read_bytes().splitlines())
         self.out.parent.mkdir()
         with self.out.open("wb") as out:
-            await asyncio.gather(*[_evolve(row, _Caller(send), out) for row in rows])
+            await asyncio.gather(*[_write(row, send, out) for row in rows])
 
 
-async def _evolve(row: dict[str, Any], caller: _Caller, out: BinaryIO) -> None:
-    query = Query(row["id"], tuple(Message(**message) for message in row["messages"]))
-    evolution = await LITERAL.evolve(Asker.of(query, caller, PROMPTS), (), Plan(rounds=7, patience=3))
+async def evolve(query: Query, send: Send) -> Evolution:
+    return await LITERAL.evolve(Asker.of(query, _Caller(send), PROMPTS), (), Plan(rounds=7, patience=3))
+
+
+async def verify(query: Query, response: str, send: Send) -> None:
+    await verdicts.verify(Asker.of(query, _Caller(send), PROMPTS), response, query.criteria, {})
+
+
+async def _write(row: dict[str, Any], send: Send, out: BinaryIO) -> None:
+    evolution = await evolve(Query(row["id"], tuple(Message(**message) for message in row["messages"])), send)
     rounds = [{"outcome": played.outcome} for played in evolution.rounds]
     out.write(orjson.dumps(row | {"criteria": evolution.rubric, "rounds": rounds}) + b"\n")
