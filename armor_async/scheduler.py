@@ -1,9 +1,10 @@
 """A bounded, concurrent map over a stream."""
 
 import asyncio
+import gc
 import threading
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Coroutine, Iterable
-from contextlib import suppress
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Coroutine, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
@@ -16,6 +17,8 @@ _POLL_SECONDS = 0.02
 _ADMITTED_PER_TURN = 16
 _BUSY_TURN_SECONDS = 0.025
 _READ_AHEAD = 64
+# At the default of 700, the collector scans thousands of waiting coroutines many times a second.
+GC_THRESHOLD = 50_000
 
 
 class Gate(Protocol):
@@ -68,12 +71,13 @@ async def run_each(items: AsyncIterable[T], work: Callable[[T], Coroutine[Any, A
 
     feeder = start(feed())
     try:
-        while tasks:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_POLL_SECONDS * 5):
-                    await ended.wait()
-            if feeder.done() and not errors:
-                gate.finishing(len(tasks))
+        with _rare_collections():
+            while tasks:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_POLL_SECONDS * 5):
+                        await ended.wait()
+                if feeder.done() and not errors:
+                    gate.finishing(len(tasks))
     except asyncio.CancelledError as cancelled:
         feeder.cancel()
         gate.abort(cancelled)
@@ -81,6 +85,19 @@ async def run_each(items: AsyncIterable[T], work: Callable[[T], Coroutine[Any, A
         raise
     if errors:
         raise errors[0]
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """The process may be the user's, so its own threshold comes back."""
+    if not 0 < (own := gc.get_threshold()[0]) < GC_THRESHOLD:
+        yield
+        return
+    gc.set_threshold(GC_THRESHOLD)
+    try:
+        yield
+    finally:
+        gc.set_threshold(own)
 
 
 async def _give_way() -> None:

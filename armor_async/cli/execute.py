@@ -12,16 +12,14 @@ from typing import Any, TypeVar
 import uvloop
 
 from armor_async.errors import Interrupted
+from armor_async.scheduler import GC_THRESHOLD
 
 T = TypeVar("T")
-
-# At the default of 700, the collector scans thousands of waiting coroutines many times a second.
-_GC_THRESHOLD = 50_000
 
 
 def tune_process() -> None:
     gc.freeze()
-    gc.set_threshold(_GC_THRESHOLD, 10, 10)
+    gc.set_threshold(GC_THRESHOLD)
     # Where they share a core, the transport's thread would otherwise preempt this one at every call.
     if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
         with suppress(OSError):

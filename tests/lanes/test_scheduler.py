@@ -1,8 +1,9 @@
 import asyncio
+import gc
 
 import pytest
 
-from armor_async.scheduler import GRACE_SECONDS, MAX_ACTIVE, run_each
+from armor_async.scheduler import GC_THRESHOLD, GRACE_SECONDS, MAX_ACTIVE, run_each
 from tests.lanes.support import now, on_virtual_clock
 
 
@@ -67,3 +68,18 @@ async def test_cancelled_work_gets_a_grace_and_no_more():
     with pytest.raises(asyncio.CancelledError):
         await job
     assert (ended, round(now()), type(gate.aborted)) == ([3], 1 + GRACE_SECONDS, asyncio.CancelledError)
+
+
+@pytest.mark.parametrize(("own", "meanwhile"), [(700, GC_THRESHOLD), (0, 0), (10**6, 10**6)])
+@on_virtual_clock
+async def test_garbage_is_collected_rarely_during_jobs_and_as_before_after_them(own, meanwhile, request):
+    usual, seen = gc.get_threshold(), []
+    request.addfinalizer(lambda: gc.set_threshold(*usual))
+    gc.set_threshold(own)
+
+    async def work(seconds):
+        seen.append(gc.get_threshold()[0])
+        await asyncio.sleep(seconds)
+
+    await asyncio.gather(*[run_each(stream([seconds]), work, Gate()) for seconds in (1, 2)])
+    assert (seen, gc.get_threshold()) == ([meanwhile] * 2, (own, *usual[1:]))
