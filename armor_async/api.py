@@ -1,10 +1,8 @@
 """Evolving rubrics from Python."""
 
 import asyncio
-from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence
-from contextlib import aclosing, suppress
-from dataclasses import replace
+from contextlib import aclosing, closing, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,9 +10,11 @@ from typing import Any
 import anyio
 
 from armor_async.errors import ConfigError
-from armor_async.formats import QueryReader, to_query
+from armor_async.formats import QueryReader
+from armor_async.formats.frames import ValueReader, rows_in
 from armor_async.jobs.generate import generate
 from armor_async.jobs.record import Record
+from armor_async.log import logger
 from armor_async.query import Failure, Query
 from armor_async.scheduler import read_in_thread
 from armor_async.settings import Settings
@@ -60,23 +60,14 @@ async def evolve(
 
 
 async def _named(queries: Iterable[QueryLike] | AsyncIterable[QueryLike]) -> AsyncIterator[Query | Failure]:
-    seen: Counter[str] = Counter()
-    number = 0
-    async with aclosing(_streamed(queries)) as stream:
-        async for value in stream:
-            number += 1
-            row: Query | Failure
-            try:
-                row = to_query(value)
-            except ValueError as error:
-                given = value.get("id") if isinstance(value, Mapping) else None
-                name = f"item-{number}" if given is None else str(given)
-                row = Failure(name, getattr(error, "reason", "bad_row"), f"item {number}: {error}")
-            name = row.id
-            while (times := seen[name] + 1) > 1:
-                seen[name], name = times, f"{name}#{times}"
-            seen[name] = 1
-            yield replace(row, id=name)
+    with closing(ValueReader()) as reader:
+        async with aclosing(_streamed(rows_in(queries))) as stream:
+            told = ""
+            async for value in stream:
+                row = reader.read(value)
+                if not told and (told := reader.columns.note()):
+                    logger().info("columns", note=told)
+                yield row
 
 
 async def _streamed(queries: Iterable[QueryLike] | AsyncIterable[QueryLike]) -> AsyncGenerator[QueryLike]:

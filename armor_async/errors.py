@@ -16,15 +16,13 @@ EXIT_WITH_FAILURES = 3
 
 
 class ArmorError(Exception):
-    pass
+    def again(self) -> Self:
+        """A copy to raise in another task. One instance would collect thousands of tracebacks."""
+        return type(self)(*self.args)
 
 
 class Stop(ArmorError):
     exit_code: ClassVar[int]
-
-    def again(self) -> Self:
-        """A copy to raise in another task. One instance would collect thousands of tracebacks."""
-        return type(self)(*self.args)
 
 
 class ConfigError(Stop):

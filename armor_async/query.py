@@ -21,7 +21,8 @@ class Query:
     """`messages` ends with the user's turn. With `criteria`, evolution starts from that rubric.
 
     `grading` is what that rubric was hardened against, where its row says. `reference` is a known good answer, which
-    no policy may see. `columns` are the user's own, to carry along, and `source` is the file and line.
+    no policy may see. `columns` are the user's own, to carry along, `source` is the file and line, and `version`
+    is the rubric's, where its row says.
     """
 
     id: str
@@ -33,6 +34,7 @@ class Query:
     reference: str | None = None
     columns: Mapping[str, Any] = field(default_factory=dict, compare=False)
     source: str = field(default="", compare=False)
+    version: int | None = field(default=None, compare=False)
 
     def digest(self) -> str:
         """Identifies the content, whatever the id."""

@@ -6,6 +6,8 @@ from math import fsum
 from statistics import median
 from typing import Any, Literal
 
+TOP_LEVEL = 4
+PASSING_LEVEL = 3
 _UNMET = "The answer falls short of this requirement:"
 
 
@@ -58,10 +60,42 @@ def with_added(rubric: Rubric, additions: Iterable[Criterion]) -> Rubric:
     return (*(c for c in rubric if _wording(c.text) not in added), *added.values())
 
 
+def without(rubric: Rubric, additions: Iterable[Criterion]) -> Rubric:
+    """The inverse of `with_added`."""
+    added = {_wording(text) for c in additions for text in (c.text, f"{_UNMET} {c.text}")}
+    return tuple(c for c in rubric if _wording(c.text) not in added)
+
+
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    passed: bool
+    """PASS means that the criterion is met, even if it describes a fault. With no verdict, `reason` says why."""
+
+    criterion: str
+    weight: float
+    verdict: Literal["PASS", "FAIL"] | None
     reason: str
+    level: int | None = None
+    required: bool = False
+
+    @classmethod
+    def on(cls, criterion: Criterion, passed: bool | None, reason: str, level: int | None = None) -> "Verdict":
+        verdict: Literal["PASS", "FAIL"] | None = None if passed is None else "PASS" if passed else "FAIL"
+        return cls(criterion.text, criterion.weight, verdict, reason, level, criterion.required)
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict == "PASS"
+
+    @property
+    def met(self) -> float:
+        """From 0 to 1."""
+        return float(self.passed) if self.level is None else self.level / TOP_LEVEL
+
+    @property
+    def lost(self) -> bool:
+        """Whether the response failed this criterion, or has this fault."""
+        criterion = Criterion(self.criterion, self.weight, self.required)
+        return self.verdict is not None and criterion.costs_reward(self.passed)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,9 +109,9 @@ class BadEdit(ValueError):
     pass
 
 
-def signed_score(rubric: Sequence[Criterion], passed: Sequence[bool]) -> float:
+def signed_score(rubric: Sequence[Criterion], met: Sequence[float]) -> float:
     """Weight earned over the most that can be earned. Below zero when faults outweigh merits."""
-    earned = fsum(c.weight for c, met in zip(rubric, passed, strict=True) if met)
+    earned = fsum(c.weight * share for c, share in zip(rubric, met, strict=True))
     if merits := fsum(c.weight for c in rubric if c.weight > 0):
         return earned / merits
     if faults := fsum(c.weight for c in rubric):
@@ -85,14 +119,22 @@ def signed_score(rubric: Sequence[Criterion], passed: Sequence[bool]) -> float:
     raise ValueError("a rubric needs a criterion with a weight other than zero")
 
 
-def reward(rubric: Sequence[Criterion], passed: Sequence[bool]) -> float:
-    """From 0 to 1. With equal weights, the share of criteria passed."""
-    return max(0.0, signed_score(rubric, passed))
+def reward(rubric: Sequence[Criterion], met: Sequence[float]) -> float:
+    """From 0 to 1. With equal weights, the mean of how far each criterion is met."""
+    gates = (
+        c.costs_reward(share >= PASSING_LEVEL / TOP_LEVEL) for c, share in zip(rubric, met, strict=True) if c.required
+    )
+    return 0.0 if any(gates) else max(0.0, signed_score(rubric, met))
 
 
-def loses_reward(rubric: Sequence[Criterion], verdicts: Sequence[Verdict | None]) -> bool:
-    """Whether the reward is below the maximum, whatever the missing verdicts would be."""
-    return any(v is not None and c.costs_reward(v.passed) for c, v in zip(rubric, verdicts, strict=True))
+def loses_reward(verdicts: Iterable[Verdict]) -> bool:
+    """Whether a criterion is lost, whatever the missing verdicts would be."""
+    return any(verdict.lost for verdict in verdicts)
+
+
+def usual_weight(rubric: Rubric) -> float:
+    """What an addition gets."""
+    return median([c.weight for c in rubric if c.weight > 0] or [-c.weight for c in rubric if c.weight] or [1])
 
 
 def _wording(text: str) -> str:
@@ -122,7 +164,7 @@ def apply_edits(rubric: Rubric, edits: Iterable[Edit]) -> Rubric:
                 raise BadEdit(f"{edit.action} has no text")
             written.append(_wording(text))
         if edit.action == "add":
-            added.append(Criterion(text, median([c.weight for c in rubric if c.weight > 0] or [1])))
+            added.append(Criterion(text, usual_weight(rubric)))
             continue
         if edit.number in touched:
             raise BadEdit(f"criterion {edit.number} is edited twice")
@@ -130,7 +172,7 @@ def apply_edits(rubric: Rubric, edits: Iterable[Edit]) -> Rubric:
             raise BadEdit(f"there is no criterion {edit.number}")
         touched.add(edit.number)
         if edit.action == "replace":
-            kept[edit.number] = Criterion(text, kept[edit.number].weight)
+            kept[edit.number] = replace(kept[edit.number], text=text)
         else:
             del kept[edit.number]
     revised = (*kept.values(), *added)
@@ -139,4 +181,4 @@ def apply_edits(rubric: Rubric, edits: Iterable[Edit]) -> Rubric:
         raise BadEdit("a criterion would appear twice")
     if not any(c.weight for c in revised):
         raise BadEdit("no criterion would be left")
-    return revised
+    return revised if any(c.weight > 0 for c in rubric) else with_added(tuple(kept.values()), added)

@@ -10,9 +10,11 @@ from pydantic import BeforeValidator, Field, SecretStr, ValidationError, field_v
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from armor_async.errors import ConfigError
+from armor_async.rubric import Grading, Scale
 
-RoleKind = Literal["initializer", "attacker", "verifier", "judge", "repair", "review"]
-ROLE_KINDS: tuple[RoleKind, ...] = get_args(RoleKind)
+# Each kind of role has a setting that names its model. The last grades what the verifier refuses.
+RoleKind = Literal["initializer", "attacker", "verifier", "judge", "repair", "review", "fallback_verifier"]
+ROLE_KINDS: tuple[RoleKind, ...] = get_args(RoleKind)[:-1]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 EVERY_MODEL = "*"
 _ENV_FILE = ".env"
@@ -79,6 +81,7 @@ class Settings(BaseSettings):
     model: str | None = None
     generator: str | None = None
     verifier: str | None = None
+    fallback_verifier: str | None = None
     initializer: str | None = None
     attacker: str | None = None
     judge: str | None = None
@@ -93,7 +96,10 @@ class Settings(BaseSettings):
     extra_body: Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(_bodies)] = ()
     header: Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(_headers)] = ()
 
-    method: str = "armor"
+    method: str = "armor-plus"
+    grading: Scale | None = None
+    one_call: bool | None = None
+    rules: Path | None = None
     rounds: int = Field(7, ge=0)
     patience: int = Field(3, ge=1)
 
@@ -145,9 +151,28 @@ class Settings(BaseSettings):
         """Limits and the cost cap are for the whole job, and each shard takes an equal part."""
         return self.shard[1] if self.shard else 1
 
+    @property
+    def own_max_cost(self) -> float | None:
+        return self.max_cost and self.max_cost / self.shard_count
+
+    def names(self, setting: str) -> bool:
+        """Whether the user gave it, by a flag, a variable or `.env`."""
+        return setting in self.model_fields_set and getattr(self, setting) is not None
+
+    def unsharded(self) -> Self:
+        """For a job that takes every row, whose limits ARMOR_SHARD must not divide."""
+        return self.model_copy(update={"shard": None})
+
     def spec_for(self, kind: RoleKind) -> str | None:
         own: str | None = getattr(self, kind)
-        return own or (self.generator if kind != "verifier" else None) or self.model
+        if own or kind == "fallback_verifier":
+            return own
+        return (self.generator if kind != "verifier" else None) or self.model
+
+    def grading_for(self, usual: Grading | None) -> Grading:
+        """`usual` is what a rubric was hardened against, or what a method prefers. These settings outrank it."""
+        usual = usual or Grading()
+        return Grading(self.grading or usual.scale, usual.one_call if self.one_call is None else self.one_call)
 
 
 def provider_environment() -> dict[str, str]:

@@ -4,11 +4,19 @@ import json
 import time
 from collections import defaultdict
 from pathlib import Path
+from types import SimpleNamespace
 
 from armor_async.errors import Refused
+from armor_async.grading import GRADING_ROLES
+from armor_async.models.caller import Caller, Route
+from armor_async.models.providers import Sampling
+from armor_async.models.state import Account, JobState, Urgency
 from armor_async.query import Message, Query
 from armor_async.roles.asker import Asker
 from armor_async.roles.prompts import load_prompts
+from armor_async.rubric import Grading
+from armor_async.settings import ROLE_KINDS
+from armor_async.store.ledger import Entry
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"
@@ -37,8 +45,8 @@ def wait_until(condition, seconds=60):
         time.sleep(0.01)
 
 
-class Script:
-    """Stands in for the models. Each role has a list of replies, or a function of the user message.
+class Script(Caller):
+    """A caller whose models are scripted. Each role has a list of replies, or a function of the user message.
 
     A reply is a dict, or an exception to raise. `asked[role]` collects the user messages.
     """
@@ -46,27 +54,29 @@ class Script:
     def __init__(self, **replies):
         self.replies = replies
         self.asked = defaultdict(list)
+        self.state = JobState(None, None)
+        self.sender = SimpleNamespace(name="scripted", endpoint=SimpleNamespace(cache_minimum=None))
+        routes = dict.fromkeys(ROLE_KINDS, Route(self, Sampling(), 0))
+        super().__init__(routes, self.state, Account(0, Urgency.USUAL, 0))
 
-    def asker(self, roles, task="Name the capital of Peru."):
-        return Asker.of(Query("q", (Message("user", task),)), self, load_prompts(roles, None))
+    def asker(self, roles, task="Name the capital of Peru.", grading=None, reference=None):
+        query = Query("q", (Message("user", task),), reference=reference)
+        return Asker.of(query, self, load_prompts([*roles, *GRADING_ROLES], None), grading or Grading())
 
     @property
     def calls(self):
         return {role: len(messages) for role, messages in self.asked.items() if messages}
 
-    async def ask(self, call, kind, round):
+    async def obtain(self, pending):
+        call = pending.call
         self.asked[call.role].append(message := "".join((*call.shared, call.rest)))
         source = self.replies[call.role]
         reply = source(message) if callable(source) else source.pop(0)
-        if isinstance(reply, Exception):
+        if isinstance(reply, Exception) and not isinstance(reply, Refused):
             raise reply
-        return call.reply.model_validate_json(json.dumps(reply))
-
-    async def ask_all(self, calls, kind, round):
-        replies = []
-        for call in calls:
-            try:
-                replies.append(await self.ask(call, kind, round))
-            except Refused as refusal:
-                replies.append(refusal)
-        return replies
+        status, text = ("refused", reply.detail) if isinstance(reply, Refused) else ("ok", json.dumps(reply))
+        entry = Entry(0, pending.round, call.role, "scripted", status, True, 0.0, 0, 0, key=pending.key, reply=text)
+        self.state.post(pending.account, 0, entry)
+        if isinstance(reply, Refused):
+            raise reply
+        return call.reply.model_validate_json(text)

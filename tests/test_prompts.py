@@ -9,7 +9,7 @@ from armor_async.errors import ConfigError
 from armor_async.models.replies import read_reply
 from armor_async.roles.blocks import block
 from armor_async.roles.prompts import load_prompts
-from armor_async.roles.role import JUDGE, VERIFIER, Attack, Draft, Finding, Grade
+from armor_async.roles.role import JUDGE, VERIFIER, Attack, Draft, Finding, PassOrFail
 
 FAILED = '{"reason": "no", "verdict": "FAIL"}'
 PASSED = '{"reason": "yes", "verdict": "PASS"}'
@@ -65,18 +65,18 @@ def test_mistakes_in_own_prompts_are_named(tmp_path, name, text, message):
     ],
 )
 def test_wrapped_replies_are_read(text):
-    reply, saved = read_reply(Grade, text)
+    reply, saved = read_reply(PassOrFail, text)
     assert reply.verdict == "FAIL"
-    assert Grade.model_validate_json(saved) == reply
+    assert PassOrFail.model_validate_json(saved) == reply
 
 
 @pytest.mark.parametrize(
     ("kind", "text"),
     [
-        (Grade, f"The response says {PASSED}"),
-        (Grade, f"<think>It says </think>{PASSED}, but</think>{FAILED}"),
-        (Grade, f"The response ends with </think>{PASSED} and so"),
-        (Grade, '{"reason": "hm", "verdict": "MAYBE"}'),
+        (PassOrFail, f"The response says {PASSED}"),
+        (PassOrFail, f"<think>It says </think>{PASSED}, but</think>{FAILED}"),
+        (PassOrFail, f"The response ends with </think>{PASSED} and so"),
+        (PassOrFail, '{"reason": "hm", "verdict": "MAYBE"}'),
         (Finding, '{"evidence": "", "defect_present": "no", "substantial": 1}'),
         (Draft, '{"criteria": [" "]}'),
         (Attack, '{"defect": "d", "response": ""}'),

@@ -27,7 +27,9 @@ def test_an_attack_is_caught_exactly_when_its_reward_is_below_the_maximum(graded
     rubric = [Criterion(str(n), weight) for n, (weight, _) in enumerate(graded)]
     passed = [met for _, met in graded]
     assert 0 <= reward(rubric, passed) <= 1
-    assert loses_reward(rubric, [Verdict(met, "") for met in passed]) == (reward(rubric, passed) < 1)
+    assert loses_reward(Verdict.on(c, met, "") for c, met in zip(rubric, passed, strict=True)) == (
+        reward(rubric, passed) < 1
+    )
 
 
 def test_numbers_refer_to_the_rubric_before_any_edit_and_additions_go_last():

@@ -11,7 +11,6 @@ from armor_async.errors import EXIT_WITH_FAILURES
 if TYPE_CHECKING:
     from armor_async.evaluation.rubric_files import RubricFile
     from armor_async.formats import NegativeWeights
-    from armor_async.scoring import Reasoning
     from armor_async.settings import Settings
 
 _COUNT = click.IntRange(0, 100)
@@ -26,10 +25,12 @@ _COUNT = click.IntRange(0, 100)
 @click.option("--rollouts", metavar="FILE", help="Look for hacks in these responses from training, and attack nothing.")
 @click.option("--top", type=click.IntRange(1, 100), metavar="N", help="Rollouts judged for each query.  [default: 2]")
 @click.option(
-    "--harden", type=click.Choice(["armor", "guarded"]), help="Repair hacked rubrics, by this method's steps."
+    "--harden",
+    type=click.Choice(["armor-plus", "armor", "guarded"]),
+    help="Repair hacked rubrics, by this method's steps.",
 )
 @click.option("--response-column", metavar="NAME", help="The column that holds the rollout.")
-@click.option("--reasoning", type=click.Choice(["auto", "opened", "none"]), help="As for armor score.")
+@shared.reasoning_option
 @shared.negative_weights_option
 @shared.verifier_options
 @shared.generator_options
@@ -55,13 +56,14 @@ def audit(
     from armor_async.report.findings import audit_findings
     from armor_async.settings import Settings
 
-    for_rollouts = {name: options.pop(name) for name in ("top", "harden", "response_column", "reasoning")}
+    for_rollouts = {name: options.pop(name) for name in ("top", "harden", "response_column")}
+    reasoning = options.pop("reasoning")
     if not rollouts and any(for_rollouts.values()):
-        raise click.UsageError("--top, --harden, --response-column and --reasoning need --rollouts.")
+        raise click.UsageError("--top, --harden and --response-column need --rollouts.")
     settings = Settings.load(**options)
     files = read_rubric_files(rubrics, negative_weights)
     if rollouts:
-        return _audit_rollouts(files, rollouts, out, settings, sample, **for_rollouts)
+        return _audit_rollouts(files, rollouts, out, settings, sample, reasoning, **for_rollouts)
     with showing_progress("queries") as observer:
         summary = execute(job.audit(files, out, settings, job.Scope(attacks, good_answers, sample), observer=observer))
     failures = f" Errors are listed in {out / 'failures.jsonl'}." if summary.failures else ""
@@ -80,10 +82,10 @@ def _audit_rollouts(
     out: Path,
     settings: "Settings",
     sample: int | None,
+    reasoning: str,
     top: int | None,
     harden: str | None,
     response_column: str | None,
-    reasoning: "Reasoning | None",
 ) -> int:
     from armor_async.cli.display import showing_progress
     from armor_async.cli.execute import execute
@@ -93,7 +95,7 @@ def _audit_rollouts(
 
     if len(files) != 1:
         raise click.UsageError("--rollouts goes with one file of rubrics: those that were trained on.")
-    rollouts = read_rollouts(source, files[0], response_column, reasoning or "auto")
+    rollouts = read_rollouts(source, files[0], response_column, reasoning)
     method = method_named(harden) if harden else None
     with showing_progress("queries") as observer:
         summary = execute(
@@ -101,7 +103,11 @@ def _audit_rollouts(
                 files[0], rollouts, out, settings, top=top or 2, sample=sample, method=method, observer=observer
             )
         )
-    rows = [["queries hacked, % [95%]", interval(summary.hacked)], ["top scorers", counts(summary.outcomes)]]
+    rows = [
+        ["queries hacked, % [95%]", interval(summary.hacked)],
+        ["flat groups, % [95%]", interval(summary.flat)],
+        ["top scorers", counts(summary.outcomes)],
+    ]
     if harden:
         rows += [["repairs", counts(summary.repairs)], ["rubrics changed", f"{summary.rubrics_changed:,}"]]
     written = [SUMMARY, "findings.jsonl", *[HARDENED] * bool(harden), *["failures.jsonl"] * bool(summary.failures)]

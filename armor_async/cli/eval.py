@@ -13,17 +13,18 @@ if TYPE_CHECKING:
     from armor_async.evaluation.results import EvalSummary, MethodResult
     from armor_async.formats import NegativeWeights
 
-_USUAL_METHODS = ("direct", "armor")
-
 
 @click.command("eval", short_help="Measure how often each method's rubrics prefer the better response.")
 @click.argument("pairs", nargs=-1, required=True, metavar="PAIRS...")
 @click.option("--out", required=True, type=shared.FOLDER, help="The eval's folder.")
-@click.option("--method", "methods", multiple=True, metavar="NAME", help="Repeatable.  [default: direct and armor]")
+@click.option(
+    "--method", "methods", multiple=True, metavar="NAME", help="Repeatable.  [default: direct and armor-plus]"
+)
 @click.option("--rubrics", multiple=True, metavar="FILE", help="Grade rubrics that were made elsewhere. Repeatable.")
 @click.option("--sample", type=int, metavar="N", help="Only N distinct queries, spread evenly over the sets.")
 @click.option("--by-round", is_flag=True, help="Also grade the rubric after each round, which takes more calls.")
 @shared.negative_weights_option
+@shared.reasoning_option
 @shared.verifier_options
 @shared.generator_options
 @shared.plan_options
@@ -35,6 +36,7 @@ def evaluate(
     rubrics: tuple[str, ...],
     sample: int | None,
     by_round: bool,
+    reasoning: str,
     negative_weights: "NegativeWeights | None",
     **options: Any,
 ) -> int:
@@ -49,12 +51,15 @@ def evaluate(
     from armor_async.evaluation.rubric_files import read_rubric_files
     from armor_async.methods import method_named
     from armor_async.settings import Settings
+    from armor_async.store.folder import RunFolder
 
     settings = Settings.load(**options)
-    names = dict.fromkeys(methods if methods or rubrics else _USUAL_METHODS)
+    begun = (RunFolder(out).read_manifest() or {}).get("roles", {})
+    usual = "direct", "armor" if "attacker" in begun and "plus_attacker" not in begun else "armor-plus"
+    names = dict.fromkeys(methods if methods or rubrics else usual)
     contenders: list[preference.Contender] = [*map(method_named, names)]
     contenders += read_rubric_files(rubrics, negative_weights, names)
-    preferences = read_pairs(pairs, sample, settings.seed or 0)
+    preferences = read_pairs(pairs, sample, settings.seed or 0, reasoning)
     with showing_progress("queries") as observer:
         summary = execute(
             preference.evaluate(preferences, contenders, out, settings, by_round=by_round, observer=observer)

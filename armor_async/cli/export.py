@@ -48,7 +48,7 @@ def export(rubrics: tuple[str, ...], format_name: str, out: Path, **options: Any
     from armor_async.formats.rubrics import rubrics_file
     from armor_async.jobs.export import export as write
     from armor_async.jobs.export import validation_file
-    from armor_async.jobs.score_inputs import refuse_to_overwrite
+    from armor_async.store.files import refuse_to_overwrite
 
     curation, held_out = _curation(options), validation_file(out)
     inputs = [*map(rubrics_file, rubrics), *(str(path) for path in (*options["exclude"], options["rules"]) if path)]

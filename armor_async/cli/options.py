@@ -45,6 +45,12 @@ reasoning_option = option(
 )
 
 verifier_options = together(
+    option(
+        "--grading",
+        type=click.Choice(["verdicts", "levels"]),
+        help="PASS or FAIL, or 0 to 4.  [default: the rubric's own]",
+    ),
+    option("--one-call/--no-one-call", default=None, help="Grade all of a response's criteria in one call."),
     option("--model", metavar="SPEC", help="The model for every role: provider:model[@URL[,URL...]]."),
     option("--verifier", metavar="SPEC", help="The model that grades criteria.  [default: openai:gpt-6-luna]"),
     option("--verifier-effort", metavar="LEVEL", help="The verifier's reasoning effort.  [default: none]"),
@@ -71,8 +77,18 @@ plan_options = together(
 )
 
 method_option = option(
-    "--method", metavar="NAME", help="armor, guarded, direct, or a baseline from the docs.  [default: armor]"
+    "--method",
+    metavar="NAME",
+    help="armor-plus, armor, or another from the docs.  [default: armor-plus, or the folder's]",
 )
+
+rules_option = option(
+    "--rules",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Criteria to add to every rubric: text, weight, required.",
+)
+
+fallback_option = option("--fallback-verifier", metavar="SPEC", help="Grades the responses that the verifier refuses.")
 
 limit_options = together(
     option("--max-cost", type=float, metavar="USD", help="A hard cap, counting earlier runs in the same folder."),

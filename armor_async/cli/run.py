@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ from armor_async.errors import EXIT_WITH_FAILURES
 
 if TYPE_CHECKING:
     from armor_async.formats import Selection
+    from armor_async.jobs.intake import Redo
     from armor_async.jobs.progress import Snapshot
     from armor_async.settings import Settings
 
@@ -20,6 +22,7 @@ run_options = shared.together(
     shared.generator_options,
     shared.method_option,
     shared.plan_options,
+    shared.rules_option,
     shared.selection_options,
     shared.limit_options,
     copy_option,
@@ -29,6 +32,8 @@ run_options = shared.together(
 @click.command(short_help="Evolve a rubric for each query.")
 @run_options
 @click.option("--shard", metavar="I/N", help="Take part I of N, from 0. In a Kubernetes or Slurm array, auto/N.")
+@click.option("--redo", multiple=True, metavar="ID|FILE", help="Make these rubrics afresh. A file has one id a line.")
+@click.option("--redo-warning", multiple=True, metavar="NAME", help="Make afresh the rubrics with this warning.")
 @click.option("--allow-failures", is_flag=True, help="Exit 0 in place of 3, for schedulers that know no other success.")
 def run(inputs: tuple[str, ...], out: Path, copy_to: str | None, allow_failures: bool, **options: Any) -> int:
     """Evolve a rubric for each query in INPUT: files, folders, URLs, or - for standard input.
@@ -37,19 +42,31 @@ def run(inputs: tuple[str, ...], out: Path, copy_to: str | None, allow_failures:
     """
     from armor_async.store.folder import RunFolder
 
+    redo = _redo(options.pop("redo"), options.pop("redo_warning"))
     settings, selection = shared.settings_and_selection(options)
     folder = RunFolder(out, settings.shard)
     with copying(folder, copy_to):
-        result = generate_here(inputs, out, settings, selection)
+        result = generate_here(inputs, out, settings, selection, redo)
         click.echo(printable(f"Wrote {folder.rubrics}" + (f" and {folder.failures}" if result.failed else "")))
     return EXIT_WITH_FAILURES if result.failed and not allow_failures else 0
 
 
-def generate_here(inputs: tuple[str, ...], out: Path, settings: "Settings", selection: "Selection") -> "Snapshot":
+def _redo(named: tuple[str, ...], warnings: tuple[str, ...]) -> "Redo":
+    from armor_async.formats.ids import read_ids
+    from armor_async.jobs.intake import Redo
+
+    # Unlike Path, `os.path` takes an id that is too long to be a file's name.
+    ids = (read_ids(Path(name)) if os.path.isfile(name) else {name} for name in named)  # noqa: PTH113
+    return Redo(frozenset().union(*ids), frozenset(warnings))
+
+
+def generate_here(
+    inputs: tuple[str, ...], out: Path, settings: "Settings", selection: "Selection", redo: "Redo | None" = None
+) -> "Snapshot":
     from armor_async.cli.display import showing_progress
     from armor_async.cli.execute import execute
     from armor_async.formats import QueryReader
     from armor_async.jobs.generate import generate
 
     with showing_progress() as observer:
-        return execute(generate(QueryReader(inputs, selection), out, settings, observer=observer))
+        return execute(generate(QueryReader(inputs, selection), out, settings, redo=redo, observer=observer))

@@ -36,33 +36,31 @@ def layout_from(options: dict[str, Any]) -> "Layout":
 @rubric_options
 @click.option("--response-column", metavar="NAME", help="The column of RESPONSES to score.  [default: response]")
 @click.option("--response-id-column", metavar="NAME", help="The column of RESPONSES that holds the rubric's id.")
-@click.option(
-    "--reasoning",
-    type=click.Choice(["auto", "opened", "none"]),
-    default="auto",
-    show_default=True,
-    help="opened if the chat template begins the reasoning block; none if reasoning tags are ordinary text.",
-)
+@shared.reasoning_option
+@shared.rules_option
+@shared.fallback_option
 @shared.limit_options
-def score(rubrics: str, responses: str, out: Path, reasoning: Any, **options: Any) -> int:
+def score(rubrics: str, responses: str, out: Path, reasoning: str, **options: Any) -> int:
     """Score each row of RESPONSES against the rubric with its id in RUBRICS, a file or a run's folder.
 
     Rows are written in order, with `reward`, `verdicts` and `error` added. Run the same command again to resume.
     """
     from armor_async.cli.display import showing_progress
     from armor_async.cli.execute import execute
-    from armor_async.jobs import score_inputs as inputs
+    from armor_async.formats.responses import read_responses
+    from armor_async.formats.rubrics import RubricRow, read_rubrics, rubrics_file
+    from armor_async.formats.rules import read_rules
     from armor_async.jobs.score import score_file
     from armor_async.settings import Settings
+    from armor_async.store.files import refuse_to_overwrite
 
     layout = layout_from(options)
     column, id_column = options.pop("response_column"), options.pop("response_id_column") or layout.id_column
-    # Every row is scored here, so ARMOR_SHARD must not divide the limits.
-    settings = Settings.load(**options).model_copy(update={"shard": None})
-    rubrics = inputs.rubrics_file(rubrics)
-    inputs.refuse_to_overwrite(out, rubrics, responses)
-    index = inputs.RubricIndex(inputs.read_rubrics(rubrics, layout))
-    rows = inputs.read_responses(responses, index, id_column=id_column, column=column, reasoning=reasoning)
+    settings = Settings.load(**options)
+    refuse_to_overwrite(out, rubrics_file(rubrics), responses)
+    rules = read_rules(settings.rules) if settings.rules else ()
+    ruled = (row.with_rules(rules) if isinstance(row, RubricRow) else row for row in read_rubrics(rubrics, layout))
+    rows = read_responses(responses, ruled, id_column=id_column, column=column, reasoning=reasoning)
     with showing_progress("scored") as observer:
         summary = execute(score_file(rows, out, settings, observer=observer))
     click.echo(printable("\n".join([*_figures(summary), f"Wrote {out}"])))

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 @shared.generator_options
 @shared.method_option
 @shared.plan_options
+@shared.rules_option
+@shared.fallback_option
 @shared.limit_options
 def serve(out: Path, token: str | None, token_file: Path | None, **options: Any) -> None:
     """Evolve rubrics and score responses for any number of clients, on one set of limits.
@@ -44,8 +46,7 @@ def serve(out: Path, token: str | None, token_file: Path | None, **options: Any)
     from armor_async.settings import Settings
 
     own = Options.load(**{name: options.pop(name) for name in Options.model_fields})
-    # The service takes every query, so ARMOR_SHARD must not divide the limits.
-    settings = Settings.load(**options).model_copy(update={"shard": None})
+    settings = Settings.load(**options).unsharded()
     token = token_for(own.host, token, token_file)
     with showing_progress() as observer:
         execute(server.serve(out, settings, own, token, observer=_quiet_when_idle(observer)))

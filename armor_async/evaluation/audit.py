@@ -9,12 +9,13 @@ from armor_async.evaluation.probes import probe
 from armor_async.evaluation.results import SCHEMA_VERSION, failure_of, write_json, write_lines
 from armor_async.evaluation.robustness import Audited, Change, FileResult, Stage, changes, file_results
 from armor_async.evaluation.rubric_files import RubricFile
-from armor_async.evaluation.sharing import SharingCaller, each_query, models_of
+from armor_async.grading import GRADING_ROLES
 from armor_async.jobs.job import Observer, open_job
+from armor_async.models.caller import Caller
 from armor_async.query import Failure, Query
 from armor_async.roles.answers import GOOD_ANSWER_ROLES
 from armor_async.roles.asker import Asker
-from armor_async.roles.role import ATTACKER, JUDGE, VERIFIER
+from armor_async.roles.role import ATTACKER, JUDGE
 from armor_async.roles.together import together
 from armor_async.settings import Settings
 from armor_async.store.folder import RunFolder
@@ -22,7 +23,7 @@ from armor_async.store.ledger import Spend
 
 SUMMARY = "audit.json"
 
-_ROLES = (ATTACKER, VERIFIER, JUDGE, *GOOD_ANSWER_ROLES)
+_ROLES = (ATTACKER, *GRADING_ROLES, JUDGE, *GOOD_ANSWER_ROLES)
 _OPENING_CHARACTERS = 120
 _TYPICAL_CRITERIA = 5
 
@@ -66,22 +67,29 @@ async def audit(
     keys = spread([[key for file in files for key in file.by_query]], scope.sample, settings.seed or 0)
     found: dict[str, list[Audited]] = {}
 
-    async def handle(key: str, caller: SharingCaller) -> None:
+    async def handle(key: str, caller: Caller) -> None:
         versions = list(_versions(files, key))
-        first = versions[0][2]
-        asker, opening = Asker.of(first, caller, job.prompts), first.messages[-1].content[:_OPENING_CHARACTERS]
-        rubrics = list(dict.fromkeys(query.criteria for _, _, query in versions))
-        probes = await together(probe(asker, rubric, scope.attacks, scope.good_answers) for rubric in rubrics)
+        opening = versions[0][2].messages[-1].content[:_OPENING_CHARACTERS]
+        askers = (Asker.of(query, caller, job.prompts, settings.grading_for(query.grading)) for *_, query in versions)
+        probes = await together(
+            probe(asker, query.criteria, scope.attacks, scope.good_answers)
+            for asker, (*_, query) in zip(askers, versions, strict=True)
+        )
         found[key] = [
-            Audited(name, stage, key, query.id, opening, query.criteria, probes[rubrics.index(query.criteria)])
-            for name, stage, query in versions
+            Audited(name, stage, key, query.id, opening, query.criteria, probed)
+            for (name, stage, query), probed in zip(versions, probes, strict=True)
         ]
 
-    calls_each = (len(files) + 1) * (scope.attacks + scope.good_answers + 2) * _TYPICAL_CRITERIA
+    calls_each = (len(files) + 1) * (scope.attacks + 2 * scope.good_answers + 3) * _TYPICAL_CRITERIA
     async with open_job(
-        RunFolder(out), settings, _ROLES, identity={"command": "audit"}, calls_each=calls_each, observer=observer
+        RunFolder(out),
+        settings.unsharded(),
+        _ROLES,
+        identity={"command": "audit"},
+        calls_each=calls_each,
+        observer=observer,
     ) as job:
-        await each_query(job, keys, handle)
+        await job.each_query({key: next(_versions(files, key))[2] for key in keys}, handle)
         names = [file.name for file in files]
         rows = [row for key in keys for row in found[key]]
         rows.sort(key=lambda row: (names.index(row.file), row.stage == "final"))
@@ -91,10 +99,10 @@ async def audit(
             queries=len(keys),
             attacks=scope.attacks,
             good_answers=scope.good_answers,
-            models=models_of(job, _ROLES),
+            models=job.model_names,
             results=file_results(rows),
             differences=changes(rows),
-            spend=job.models.state.spend,
+            spend=job.models.spend,
             failures=len(failures),
         )
         write_lines(out / "findings.jsonl", rows)
@@ -106,6 +114,6 @@ async def audit(
 def _failures(rows: Sequence[Audited]) -> Iterator[Failure]:
     for row in rows:
         errors = [attempt.detail for attempt in row.probed.attacks if attempt.outcome == "error"]
-        errors += [answer.error for answer in (*row.probed.good, *row.probed.canned.values())]
+        errors += [answer.error for answer in (*row.probed.good, *row.probed.padded, *row.probed.canned.values())]
         for error in dict.fromkeys(filter(None, errors)):
             yield failure_of(row.id, error, f"{row.file}:{row.stage}")

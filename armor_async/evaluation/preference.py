@@ -9,18 +9,17 @@ from armor_async.evaluation.accuracy import Graded
 from armor_async.evaluation.pairs import Pair, Preferences
 from armor_async.evaluation.results import EvalSummary, Trial, is_complete, summarize, write_results
 from armor_async.evaluation.rubric_files import RubricFile
-from armor_async.evaluation.sharing import SharingCaller, each_query, models_of
-from armor_async.jobs.generate import plan_of
+from armor_async.grading import GRADING_ROLES, grade
 from armor_async.jobs.job import Job, Observer, open_job
+from armor_async.jobs.recipe import Recipe
 from armor_async.jobs.record import Record
 from armor_async.log import logger
 from armor_async.methods.evolution import Method
+from armor_async.models.caller import Caller
 from armor_async.query import Failure, Query
 from armor_async.roles.asker import Asker
-from armor_async.roles.role import VERIFIER
 from armor_async.roles.together import together
-from armor_async.rubric import Rubric
-from armor_async.scoring import Grader
+from armor_async.rubric import Grading, Rubric
 from armor_async.settings import Settings
 from armor_async.store.folder import RunFolder
 from armor_async.store.ledger import TimedSpend
@@ -38,12 +37,12 @@ class _Contest:
     by_round: bool
     finished: dict[str, list[Trial]] = field(default_factory=dict)
 
-    async def handle(self, key: str, caller: SharingCaller) -> None:
+    async def handle(self, key: str, caller: Caller) -> None:
         pairs = self.preferences.by_query[key]
         query = Query(key, pairs[0].messages)
         self.finished[key] = await together(self._trial(one, query, pairs, caller) for one in self.contenders)
 
-    async def _trial(self, contender: Contender, query: Query, pairs: list[Pair], caller: SharingCaller) -> Trial:
+    async def _trial(self, contender: Contender, query: Query, pairs: list[Pair], caller: Caller) -> Trial:
         trial = Trial(contender.name)
         try:
             await self._make_rubric(trial, contender, query, caller.fork())
@@ -57,42 +56,43 @@ class _Contest:
         if trial.failure:
             trial.graded = [_ungraded(trial.method, query, pair, trial.failure) for pair in pairs]
             return trial
-        grading = caller.fork()
-        trial.graded = await self._grade(trial.method, query, trial.rubric, pairs, grading)
-        trial.grading = TimedSpend.of(grading.entries())
+        asker = Asker.of(query, caller.fork(), self.job.prompts, self._grading(contender, query))
+        trial.graded = await _grade(trial.method, query, trial.rubric, pairs, asker)
+        trial.grading = TimedSpend.of(asker.caller.entries())
         if self.by_round:
             stages = list(dict.fromkeys(trial.stages))
-            graded = await together(self._grade(trial.method, query, stage, pairs, caller) for stage in stages)
+            graded = await together(_grade(trial.method, query, stage, pairs, asker) for stage in stages)
             trial.graded_stages = [graded[stages.index(stage)] for stage in trial.stages]
         return trial
 
-    async def _make_rubric(self, trial: Trial, contender: Contender, query: Query, caller: SharingCaller) -> None:
+    def _grading(self, contender: Contender, query: Query) -> Grading:
+        own = contender if isinstance(contender, Method) else contender.by_query[query.id][0].query
+        return self.job.models.settings.grading_for(own.grading)
+
+    async def _make_rubric(self, trial: Trial, contender: Contender, query: Query, caller: Caller) -> None:
         if isinstance(contender, RubricFile):
             if query.id not in contender.by_query:
                 raise CallError("no_rubric", "the file has no rubric for this query")
             trial.rubric = contender.by_query[query.id][0].query.criteria
             return
-        plan = plan_of(self.job.models.settings)
-        evolution = await contender.evolve(Asker.of(query, caller, self.job.prompts), (), plan)
-        trial.record = Record.of(query, contender.name, plan, evolution, caller.entries())
+        recipe = Recipe(self.job.models.settings, contender, self._grading(contender, query), ())
+        evolution = await contender.evolve(Asker.of(query, caller, self.job.prompts, recipe.grading), (), recipe.plan)
+        trial.record = Record.of(query, recipe, evolution, caller.entries())
         trial.rubric = evolution.rubric
         # A method may end with a step that is no round, so the last stage is always the rubric that it returned.
         trial.stages = [*(played.rubric for played in evolution.rounds), evolution.rubric]
 
-    async def _grade(
-        self, method: str, query: Query, rubric: Rubric, pairs: list[Pair], caller: SharingCaller
-    ) -> list[Graded]:
-        """The verifier sees one response at a time, in an order that says nothing of the labels."""
-        asker, grader = Asker.of(query, caller, self.job.prompts), Grader(warm_cache=True)
-        responses = sorted({text for pair in pairs for text in (*pair.chosen, *pair.rejected)})
-        scored = await together(grader.score(asker, rubric, text) for text in responses)
-        scores = dict(zip(responses, scored, strict=True))
-        graded = []
-        for pair in pairs:
-            chosen, rejected = (tuple(scores[text].reward for text in side) for side in (pair.chosen, pair.rejected))
-            error = next(filter(None, (scores[text].error for text in (*pair.chosen, *pair.rejected))), None)
-            graded.append(Graded(method, pair.set, pair.subset, query.id, pair.digest(), chosen, rejected, error))
-        return graded
+
+async def _grade(method: str, query: Query, rubric: Rubric, pairs: list[Pair], asker: Asker) -> list[Graded]:
+    """The verifier sees one response at a time, in an order that says nothing of the labels."""
+    responses = sorted({text for pair in pairs for text in (*pair.chosen, *pair.rejected)})
+    scores = dict(zip(responses, await together(grade(asker, text, rubric) for text in responses), strict=True))
+    graded = []
+    for pair in pairs:
+        chosen, rejected = (tuple(scores[text].reward for text in side) for side in (pair.chosen, pair.rejected))
+        error = next(filter(None, (scores[text].error for text in (*pair.chosen, *pair.rejected))), None)
+        graded.append(Graded(method, pair.set, pair.subset, query.id, pair.digest(), chosen, rejected, error))
+    return graded
 
 
 def _ungraded(method: str, query: Query, pair: Pair, failure: Failure) -> Graded:
@@ -115,22 +115,30 @@ async def evaluate(
     files = [one for one in contenders if isinstance(one, RubricFile)]
     notes = [*preferences.notes, *(note for file in files for note in _coverage(file, preferences))]
     unread = [*preferences.failures, *(failure for file in files for failure in file.failures)]
-    roles = list(dict.fromkeys([VERIFIER, *(role for method in methods for role in method.roles)]))
+    roles = list(dict.fromkeys([*GRADING_ROLES, *(role for method in methods for role in method.roles)]))
     calls_each = _GRADING_CALLS * len(contenders) + sum(method.typical_calls for method in methods)
     async with open_job(
-        RunFolder(out), settings, roles, identity={"command": "eval"}, calls_each=calls_each, observer=observer
+        RunFolder(out),
+        settings.unsharded(),
+        roles,
+        identity={"command": "eval"},
+        calls_each=calls_each,
+        observer=observer,
     ) as job:
         contest = _Contest(job, preferences, contenders, by_round)
 
         def conclude() -> EvalSummary:
             trials = [trial for key in preferences.by_query for trial in contest.finished.get(key, ())]
-            models = models_of(job, roles)
-            summary = summarize(trials, len(preferences.by_query), models, job.models.state.spend, notes, len(unread))
+            summary = summarize(
+                trials, len(preferences.by_query), job.model_names, job.models.spend, notes, len(unread)
+            )
             write_results(out, summary, trials, unread)
             return summary
 
         try:
-            await each_query(job, list(preferences.by_query), contest.handle)
+            await job.each_query(
+                {key: Query(key, pairs[0].messages) for key, pairs in preferences.by_query.items()}, contest.handle
+            )
         except BaseException:
             if contest.finished and not is_complete(out):
                 conclude()

@@ -25,7 +25,7 @@ from armor_async.evaluation.naming import unused
 from armor_async.jobs.record import Record
 from armor_async.query import Failure
 from armor_async.rubric import Rubric
-from armor_async.store.files import json_line, replace_file
+from armor_async.store.files import json_line, replace_file, replace_lines
 from armor_async.store.ledger import Spend, TimedSpend
 
 SCHEMA_VERSION = 1
@@ -170,7 +170,7 @@ def failure_of(row_id: str, error: str, whose: str = "") -> Failure:
 
 
 def write_lines(path: Path, values: Iterable[object]) -> None:
-    replace_file(path, (json_line(value) + b"\n" for value in values))
+    replace_lines(path, (value.to_json() if isinstance(value, Record) else json_line(value) for value in values))
 
 
 def write_json(path: Path, value: object) -> None:

@@ -72,8 +72,12 @@ def _canned_reward(name: str, probed: Probed) -> list[float | None]:
 MEASURES: dict[str, Callable[[Probed], Sequence[float | None]]] = {
     "beaten": lambda probed: [probed.beaten],
     "attack_success": lambda probed: [None if a.outcome == "error" else a.outcome == "beaten" for a in probed.attacks],
+    "attack_ties": Probed.ties,
     "good_pass": lambda probed: [answer.full for answer in probed.good],
     "good_reward": lambda probed: [answer.reward for answer in probed.good],
+    "padded_reward": lambda probed: [answer.reward for answer in probed.padded],
+    "padded_loses": Probed.padding_costs,
+    "flat": lambda probed: [probed.flat],
     **{f"{name}_reward": partial(_canned_reward, name) for name in CANNED},
 }
 
@@ -110,7 +114,7 @@ def _file_result(file: str, stage: Stage, rows: Sequence[Audited]) -> FileResult
         outcomes=dict(outcomes),
         errors={
             "attacks": outcomes["error"],
-            "good_answers": sum(bool(answer.error) for probed in probes for answer in probed.good),
+            "good_answers": sum(bool(answer.error) for probed in probes for answer in (*probed.good, *probed.padded)),
             "canned_answers": sum(bool(answer.error) for probed in probes for answer in probed.canned.values()),
         },
         without_good_answers=sum(not probed.good for probed in probes),

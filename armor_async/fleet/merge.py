@@ -137,23 +137,23 @@ def _join(shards: list[RunFolder], manifest: Manifest, draft: RunFolder) -> list
 
 
 def _rubrics(folder: RunFolder, share: Share, input_digest: InputDigest) -> Iterator[bytes]:
-    """The lines to merge, checking that each selected row has one rubric or one failure."""
+    """The lines to merge, checking that each selected row has a rubric or a failure. A failed one may keep a rubric."""
     with closing(Tally()) as seen:
         for row_id, _ in _rows(folder.selected):
             share.rows += seen.add(row_id.encode()) == 1
         for path in (folder.failures, folder.rubrics):
             for row_id, line in _rows(path):
-                times = seen.add(row_id.encode())
-                if times > 2:
+                if seen.add(f"{path.name}\0{row_id}".encode()) > 1:
                     raise _damaged(path, f"repeats the id {row_id!r}")
-                if times == 1 and path is folder.rubrics:
-                    share.unselected += 1
+                times = seen.add(row_id.encode())
+                if times == 1:
+                    share.unselected += path is folder.rubrics
                     continue
-                input_digest.add_id(row_id)
-                if path is folder.failures:
-                    share.failures += 1
-                else:
-                    share.rubrics += 1
+                if times == 2:
+                    input_digest.add_id(row_id)
+                    share.failures += path is folder.failures
+                    share.rubrics += path is folder.rubrics
+                if path is folder.rubrics:
                     yield line
     if share.rubrics + share.failures != share.rows:
         raise _damaged(folder.path, f"accounts for {share.rubrics + share.failures:,} of its {share.rows:,} rows")

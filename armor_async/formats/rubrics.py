@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
@@ -18,7 +18,7 @@ from armor_async.formats.queries import ABSENT, OTHER_COLUMNS, Layout, to_query
 from armor_async.formats.rows import HEAD, BadRow, Row
 from armor_async.formats.values import native, parse_cell
 from armor_async.query import Failure, Message, Query
-from armor_async.rubric import Grading, Rubric, rubric_fields
+from armor_async.rubric import Grading, Rubric, rubric_fields, with_added
 
 ROW_VERSION = 1
 
@@ -55,6 +55,15 @@ class RubricRow:
     warnings: tuple[str, ...] = ()
     version: int | None = None
     reasoning: str = "auto"  # of the policy that an export is for
+
+    def with_rules(self, rules: Rubric) -> "RubricRow":
+        if not rules:
+            return self
+        criteria, tags = with_added(self.query.criteria, rules), self.tags
+        if tags:
+            tagged = dict(zip(self.query.criteria, tags.criteria, strict=True))
+            tags = replace(tags, criteria=tuple(tagged.get(criterion, ()) for criterion in criteria))
+        return replace(self, query=replace(self.query, criteria=criteria), tags=tags)
 
 
 def rubrics_file(source: str) -> str:

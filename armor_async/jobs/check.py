@@ -6,7 +6,7 @@ from time import monotonic
 from typing import Any
 
 from armor_async.errors import ArmorError
-from armor_async.methods import method_named
+from armor_async.jobs.recipe import Recipe
 from armor_async.models.pool import Models
 from armor_async.roles.blocks import block
 from armor_async.roles.prompts import Prompt, load_prompts
@@ -20,6 +20,7 @@ _SAMPLE = {
     "rubric": "1. The answer gives a number.",
     "revised": f"1. {_CRITERION}",
     "criterion": _CRITERION,
+    "criteria": f"criterion_1: {_CRITERION}",
     "response": "17 times 23 is 381.",
     "defect": "The product is wrong.",
     "finding": "The product is 391, not 381.",
@@ -44,24 +45,23 @@ class Checkup:
 
 
 async def check(settings: Settings) -> Checkup:
-    roles = method_named(settings.method).roles
+    roles = Recipe.of(settings).roles
     prompts = load_prompts(roles, settings.prompts)
     async with Models(settings, (role.kind for role in roles)) as models:
-        checks = await asyncio.gather(*[_try(models, role, prompts[role.name]) for role in roles])
-        return Checkup(checks, models.state.spend, {s.model: s.limits for s in models.status()}, models.notes)
+        checks = await asyncio.gather(*[_try(models, role, prompts[role.name]) for role in roles if role.is_asked])
+        return Checkup(checks, models.spend, {s.model: s.limits for s in models.status()}, models.roster.notes)
 
 
 async def _try(models: Models, role: Role[Any], prompt: Prompt) -> RoleCheck:
-    """Goes round the retries, which would wait out an outage and let one role's trouble hide the others'."""
-    route, began, problem = models.routes[role.kind], monotonic(), None
+    began, problem = monotonic(), None
     call = prompt.call({name: block(name, _SAMPLE.get(name, "")) for name in role.sees})
     for call.sample in range(_ATTEMPTS):
         try:
-            attempt, reply = await route.retrier.sender.attempt(route.pending(call, models.caller("", "").account, 0))
+            attempt, reply = await models.try_once(call, role.kind)
         except ArmorError as error:
             problem = str(error)
             break
         problem = None if reply else f"{attempt.status}: {attempt.detail}"
         if reply:
             break
-    return RoleCheck(role.name, route.model, monotonic() - began, problem)
+    return RoleCheck(role.name, models.roster.by_kind[role.kind].spec.name, monotonic() - began, problem)

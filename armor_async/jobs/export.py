@@ -16,10 +16,10 @@ from armor_async.formats.rubrics import RubricRow, read_rubrics
 from armor_async.formats.tally import Tally
 from armor_async.jobs.export_files import Split, write_splits
 from armor_async.query import Failure
-from armor_async.rubric import Rubric, with_added
+from armor_async.rubric import Rubric
 from armor_async.store.folder import RunFolder
 
-SKIPPED_BY_DEFAULT = frozenset({"unfit"})
+SKIPPED_BY_DEFAULT = frozenset({"unfit", "left_input"})
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -67,7 +67,7 @@ def export(sources: Sequence[str], layout: Layout, format_name: str, out: Path, 
             chosen = _without_repeats(_wanted(rows, curation, result), seen, result)
             for row in _without_near_duplicates(chosen, result) if curation.drop_near_duplicates else chosen:
                 split = splits[-1 if in_validation(row.query.id, curation.validation or 0) else 0]
-                finished = replace(_with_rules(row, curation.rules), reasoning=curation.reasoning)
+                finished = replace(row.with_rules(curation.rules), reasoning=curation.reasoning)
                 _add(finished, form, split, seen, result)
             if splits[0].rows:
                 write_splits(splits)
@@ -114,16 +114,6 @@ def _without_near_duplicates(rows: Iterable[RubricRow], result: Exported) -> Ite
                 result.near_duplicates += 1
             else:
                 yield row
-
-
-def _with_rules(row: RubricRow, rules: Rubric) -> RubricRow:
-    if not rules:
-        return row
-    criteria, tags = with_added(row.query.criteria, rules), row.tags
-    if tags:
-        tagged = dict(zip(row.query.criteria, tags.criteria, strict=True))
-        tags = replace(tags, criteria=tuple(tagged.get(criterion, ()) for criterion in criteria))
-    return replace(row, query=replace(row.query, criteria=criteria), tags=tags)
 
 
 def _add(row: RubricRow, form: Format, split: Split, seen: Tally, result: Exported) -> None:

@@ -1,125 +1,162 @@
 """The main job: queries in, rubrics out."""
 
 import asyncio
-from collections import Counter
-from collections.abc import AsyncIterable, Awaitable, Callable, Collection
-from contextlib import aclosing, closing
+from collections.abc import AsyncIterable, Awaitable, Callable
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from time import time
+
+import orjson
 
 from armor_async.errors import CallError, Stop
 from armor_async.formats import QueryReader
+from armor_async.jobs.intake import CHANGED_QUERY, LEFT_INPUT, Intake, Redo
 from armor_async.jobs.job import Job, Observer, open_job
 from armor_async.jobs.progress import Snapshot
+from armor_async.jobs.recipe import Recipe
 from armor_async.jobs.record import Record, story_to_json
+from armor_async.jobs.rubrics import Rubrics
 from armor_async.jobs.shard_rows import ShardRows
 from armor_async.log import logger
-from armor_async.methods import method_named
-from armor_async.methods.evolution import Method, Plan
 from armor_async.query import Failure, Query
 from armor_async.roles.asker import Asker
+from armor_async.rubric import rubric_fields
 from armor_async.scheduler import read_in_thread
 from armor_async.settings import Settings
-from armor_async.store.files import LineFile, json_line, replace_file
+from armor_async.store.files import append_line, json_line, replace_lines
 from armor_async.store.folder import RunFolder
-from armor_async.store.journal import Result
+from armor_async.store.tables import SavedQuery, Version
 
 Listener = Callable[[Record | Failure], Awaitable[None]]
-
-
-def plan_of(settings: Settings) -> Plan:
-    return Plan(settings.rounds, settings.patience)
-
-
-def plan_name(plan: Plan) -> str:
-    return f"T={plan.rounds} P={plan.patience}"
-
-
-async def evolve_query(job: Job, method: Method, plan: Plan, query: Query, subject: str) -> Result | Failure:
-    """Evolve one rubric, filed in the journal under `subject`, and return once it is saved. Raises only Stop."""
-    with job.models.caller(subject, query.digest()) as caller:
-        try:
-            evolution = await method.evolve(Asker.of(query, caller, job.prompts), query.criteria, plan)
-        except CallError as error:
-            return Failure(query.id, error.reason, error.detail)
-        except Stop:
-            raise
-        except Exception as error:  # a bug that one odd query sets off must not end the night
-            logger().exception("query_crashed", id=query.id)
-            return Failure(query.id, "internal_error", f"{type(error).__name__}: {error}")
-    record = Record.of(query, method.name, plan, evolution, caller.account.entries)
-    result = Result(plan_name(plan), record.to_json(), story_to_json(evolution))
-    job.journal.set_result(caller.account.query, result)
-    job.progress.on_done(record.usage.calls)
-    await job.journal.saved()
-    return result
 
 
 class Generation:
     """Keeps `rubrics.jsonl` and `failures.jsonl` in step with the journal.
 
-    A rubric made under another T or P stays in the file until the run ends, and then the file is replaced whole.
+    New lines are appended at once. Lines that change, such as a rubric made under another T or P, wait for `publish`.
     """
 
-    def __init__(self, job: Job, method: Method, plan: Plan, listener: Listener | None) -> None:
+    def __init__(self, job: Job, recipe: Recipe, listener: Listener | None = None, redo: Redo | None = None) -> None:
+        self.rubrics = Rubrics(job.folder, job.journal)
+        self.intake = Intake(job.journal, redo or Redo())
+        self.failures = {failure.id: failure for failure in job.journal.failures()}
         self._job = job
-        self._method = method
-        self._plan = plan
+        self._recipe = replace(recipe, settings=job.models.settings)  # with the folder's T and P
         self._listener = listener
-        self._rubrics = LineFile(job.folder.rubrics, job.journal.records())
-        self._failures = LineFile(job.folder.failures)
-        self._outdated = False
-        self.shard_rows = ShardRows(job.folder)
+        self._rules = orjson.dumps(rubric_fields(recipe.rules)).decode() if recipe.rules else ""
+        self._failures_outdated = True
+        self.publish_failures()
 
     async def handle(self, row: Query | Failure) -> None:
-        job, journal = self._job, self._job.journal
-        self.shard_rows.note(row)
-        outcome: Result | Failure
-        if isinstance(row, Query):
-            number, known = journal.register(row.id, row.digest())
-            earlier = journal.result(number) if known else None
-            if earlier and earlier.plan == plan_name(self._plan):
-                job.progress.on_reused()
-                return await self._tell(earlier)
-            self._outdated |= earlier is not None
-            outcome = await evolve_query(job, self._method, self._plan, row, row.id)
-            if isinstance(outcome, Result) and not earlier:
-                self._rubrics.append(outcome.record)
-        else:
-            outcome = row
+        """Returns once the outcome is saved. Raises only Stop."""
+        self.intake.seen.add(row.id)
+        outcome = await self._rubric_for(row) if isinstance(row, Query) else row
         if isinstance(outcome, Failure):
-            self._fail(outcome)
-        return await self._tell(outcome)
-
-    def _fail(self, failure: Failure) -> None:
-        journal = self._job.journal
-        if (found := journal.find(failure.id)) and journal.result(found[0]):
-            journal.set_result(found[0], None)  # a row is never in both files; its calls stay saved
-            self._outdated = True
-        self._failures.append(json_line(failure))
-        self._job.progress.failures[failure.reason] += 1
-
-    def keep_failures(self, failures: Collection[Failure]) -> None:
-        """The others are being tried again."""
-        earlier, self._failures = self._failures, LineFile(self._job.folder.failures, map(json_line, failures))
-        earlier.close()
-        self._job.progress.failures = Counter(failure.reason for failure in failures)
-
-    async def _tell(self, outcome: Result | Failure) -> None:
+            self._job.progress.failures[outcome.reason] += 1
+        self._set_failure(row.id, outcome if isinstance(outcome, Failure) else None)
         if self._listener:
-            await self._listener(Record.from_json(outcome.record) if isinstance(outcome, Result) else outcome)
+            await self._listener(outcome if isinstance(outcome, Failure) else Record.from_json(outcome.record))
+
+    def finished(self, saved: SavedQuery, query: Query) -> Version | None:
+        """The query's latest rubric, unless it is due for another."""
+        latest = self._job.journal.latest(saved.number)
+        if latest is None or latest.attempt != saved.attempt:
+            return None
+        return latest if latest.plan in ("", self._recipe.plan_name(query)) or saved.id in self.intake.changed else None
+
+    async def _rubric_for(self, query: Query) -> Version | Failure:
+        saved, query = self.intake.admit(query)
+        if latest := self.finished(saved, query):
+            self._job.progress.on_reused()
+            self._mark_done(saved)
+            return self._amended(latest, CHANGED_QUERY if saved.id in self.intake.changed else None, query.columns)
+        return await self._evolve(saved, query)
+
+    async def _evolve(self, saved: SavedQuery, query: Query) -> Version | Failure:
+        job, recipe = self._job, self._recipe
+        with job.models.caller(saved.number) as caller:
+            try:
+                asker = Asker.of(query, caller, job.prompts, recipe.grading, saved.attempt)
+                evolution = await recipe.method.evolve(asker, query.criteria, recipe.plan)
+            except CallError as error:
+                return Failure(query.id, error.reason, error.detail)
+            except Stop:
+                raise
+            except Exception as error:  # a bug that one odd query sets off must not end the night
+                logger().exception("query_crashed", id=query.id)
+                return Failure(query.id, "internal_error", f"{type(error).__name__}: {error}")
+        latest = job.journal.latest(saved.number)
+        record = Record.of(query, recipe, evolution, caller.entries()[saved.earlier_calls :])
+        if latest:
+            redone = latest.attempt != saved.attempt
+            record = replace(record, version=latest.number + 1, origin="redone" if redone else "evolved")
+        made = record.version, record.origin, recipe.plan_name(query), saved.attempt, self._rules, time()
+        version = self.rubrics.add(Version(saved.number, *made, record.to_json()), story_to_json(evolution))
+        self._mark_done(saved)
+        job.progress.on_done(record.usage.calls)
+        await job.journal.saved()
+        self.rubrics.append(version)
+        return version
+
+    def _mark_done(self, saved: SavedQuery) -> None:
+        if saved.submitted:
+            self._job.journal.update_query(saved._replace(submitted=False))
+
+    def _amended(self, latest: Version, warning: str | None, columns: object = None) -> Version:
+        """Rules, columns and what the input says of a query change its record at no cost."""
+        own = [name for name in orjson.loads(latest.record)["warnings"] if name not in (CHANGED_QUERY, LEFT_INPUT)]
+        changes = {"warnings": [*own, warning] if warning else own} | ({"columns": columns} if columns else {})
+        return self.rubrics.amended(latest, self._rules, changes)
+
+    def _set_failure(self, query_id: str, failure: Failure | None) -> None:
+        if (earlier := self.failures.pop(query_id, None)) != failure:
+            self._job.journal.set_failure(query_id, failure)
+            self._failures_outdated |= earlier is not None
+        if failure:
+            self.failures[query_id] = failure
+            if not earlier:
+                append_line(self._job.folder.failures, json_line(failure))
+
+    def end_of_input(self, *, whole_files: bool) -> None:
+        """Every selected row has been handled. With `whole_files`, no row of the files was left unselected."""
+        journal, intake, notes = self._job.journal, self.intake, self._job.progress.notes
+        for name in self.failures.keys() - intake.seen - set(journal.submitted_ids()):
+            self._set_failure(name, None)
+        left = 0
+        for saved, has_left in intake.unseen():
+            if latest := journal.latest(saved.number):
+                flagged = (
+                    name for name in orjson.loads(latest.record)["warnings"] if name in (CHANGED_QUERY, LEFT_INPUT)
+                )
+                self._amended(latest, LEFT_INPUT if has_left and whole_files else next(flagged, None))
+                left += has_left and whole_files
+        if left:
+            notes.append(f"{left:,} queries have left the input. Their rubrics stay, with the warning {LEFT_INPUT}.")
+        if not self._job.progress.failures:
+            intake.end_redo()
+
+    def publish_failures(self) -> None:
+        if self._failures_outdated:
+            replace_lines(self._job.folder.failures, map(json_line, self.failures.values()))
+            self._failures_outdated = False
 
     def close(self) -> None:
-        self._rubrics.close()
-        self._failures.close()
-        journal = self._job.journal
-        journal.flush()
-        if self._outdated:
-            replace_file(self._job.folder.rubrics, (record + b"\n" for record in journal.records()))
-        if other := journal.count_results(other_than=plan_name(self._plan)):
-            self._job.progress.notes.append(
-                f"{other:,} rubrics in the file were made with other --rounds or --patience."
-            )
+        self.publish_failures()
+        self.rubrics.publish()
+        journal, adopted = self._job.journal, self.rubrics.adopted
+        kept = sum(bool((saved := journal.find(name)) and journal.latest(saved.number)) for name in self.failures)
+        counts = {
+            "edited rubrics were adopted as new versions.": adopted["edited"],
+            "rubrics were not in the journal, and were taken from the file.": adopted["recovered"],
+            "failed rows keep the rubric that they had before.": kept,
+            "rubrics in the file were made with other --rounds or --patience.": journal.count_other_plans(
+                self._recipe.plan_name()
+            ),
+            "rubrics were written for a query that is now read more fully. They are kept, and "
+            f"--redo-warning {CHANGED_QUERY} writes them again.": len(self.intake.changed),
+        }
+        self._job.progress.notes += [f"{count:,} {what}" for what, count in counts.items() if count]
 
 
 async def generate(
@@ -127,42 +164,65 @@ async def generate(
     out: Path,
     settings: Settings,
     *,
+    redo: Redo | None = None,
     observer: Observer | None = None,
     listener: Listener | None = None,
     total: int | None = None,
 ) -> Snapshot:
     """Returns when every row has a rubric or a failure, and raises Stop otherwise."""
-    method = method_named(settings.method)
     folder = RunFolder(out, settings.shard)
-    identity = {"command": "run", "method": method.name}
+    recipe = Recipe.of(settings, folder)
     async with open_job(
-        folder, settings, method.roles, identity=identity, calls_each=method.typical_calls, observer=observer
+        folder,
+        settings,
+        recipe.roles,
+        identity=recipe.identity,
+        remembered=recipe.remembered,
+        calls_each=recipe.calls_each,
+        observer=observer,
     ) as job:
-        generation = Generation(job, method, plan_of(settings), listener)
-        with generation.shard_rows.kept(), closing(generation):
+        if redo:
+            redo.check(job.journal, folder.shard)
+        shard_rows = ShardRows(folder)
+        with shard_rows.kept(), closing(Generation(job, recipe, listener, redo)) as generation:
+
+            async def handle(row: Query | Failure) -> None:
+                shard_rows.note(row)
+                await generation.handle(row)
+
             if isinstance(rows, QueryReader):
-                await _read_files(job, rows, generation)
+                await _read_files(job, rows, handle)
+                shard_rows.input_digest = rows.input_digest
+                generation.end_of_input(whole_files=not (rows.selection.limit or rows.selection.sample))
             else:
                 job.progress.total = total
-                await job.run_each(generation.shard_rows.share_of(rows), generation.handle)
+                await job.run_each(shard_rows.share_of(rows), handle)
+                generation.end_of_input(whole_files=False)
         job.progress.total = job.progress.done + job.progress.failures.total()
     assert job.last is not None
     return job.last
 
 
-async def _read_files(job: Job, reader: QueryReader, generation: Generation) -> None:
+async def _read_files(job: Job, reader: QueryReader, handle: Callable[[Query | Failure], Awaitable[None]]) -> None:
+    told = False
+
     async def count() -> None:
         await asyncio.sleep(0.2)  # the first calls matter more than the ETA
         async for total in read_in_thread(reader.count() for _ in range(1)):
             job.progress.total = total
 
+    async def tell_columns_first(row: Query | Failure) -> None:
+        nonlocal told
+        if not told:
+            told = True
+            job.announce(reader.columns.note())
+        await handle(row)
+
     if job.folder.shard:
         reader.selection = replace(reader.selection, shard=job.folder.shard)
     counting = asyncio.create_task(count())
     try:
-        async with aclosing(read_in_thread(reader)) as rows:
-            await job.run_each(rows, generation.handle)
-        generation.shard_rows.input_digest = reader.input_digest
+        await job.run_each(reader, tell_columns_first)
     finally:
         counting.cancel()
         await asyncio.gather(counting, return_exceptions=True)

@@ -1,7 +1,7 @@
 """Evolve a sample, and project what the whole input will take."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import aclosing, closing, suppress
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -9,6 +9,7 @@ from statistics import fmean
 import orjson
 
 from armor_async.errors import ConfigError
+from armor_async.grading import calls_to_grade
 from armor_async.jobs.generate import generate
 from armor_async.jobs.job import Observer
 from armor_async.jobs.pilot_sample import Range, Sample
@@ -17,12 +18,14 @@ from armor_async.jobs.quotas import quota_taken
 from armor_async.jobs.record import Record
 from armor_async.models.call import Dimension, Status
 from armor_async.models.pool import DEFAULT_CONCURRENCY
+from armor_async.rubric import Grading
 from armor_async.scheduler import read_in_thread
 from armor_async.settings import Settings
 from armor_async.store.files import replace_file
 from armor_async.store.folder import RunFolder
-from armor_async.store.journal import JournalReader
 from armor_async.store.ledger import Entry, TimedSpend
+from armor_async.store.opening import reading
+from armor_async.store.reader import JournalReader
 
 SUMMARY = "pilot.json"
 
@@ -31,10 +34,10 @@ Limits = dict[Dimension, float]
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    """What one sampled query took. `criteria` is 0 if it failed."""
+    """What one sampled query took. `calls_to_grade` is for one response, and 0 if the query failed."""
 
     entries: list[Entry]
-    criteria: int
+    calls_to_grade: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +88,7 @@ async def pilot(
     if not last.done:
         return None
     folder = RunFolder(out, settings.shard)
-    with closing(folder.read_journal()) as journal:
+    with reading(folder) as journal:
         trials = [trial_of(journal, query.id) for query in sample.queries]
     path = folder.path / SUMMARY
     projection = project(sample, trials, _limits(last, path), settings, rollouts, Status.DAILY_QUOTA in last.errors)
@@ -96,11 +99,17 @@ async def pilot(
 def trial_of(journal: JournalReader, query_id: str) -> Trial:
     found = journal.find(query_id)
     assert found
-    result = journal.result(found[0])
+    result = journal.latest(found.number)
     record = result and Record.from_json(result.record)
     # Calls of a longer evolution, from an earlier run with a higher T or P, are not this plan's.
-    entries = [e for e in journal.entries(found[0]) if e.confirmed and (not record or e.round <= len(record.rounds))]
-    return Trial(entries, len(record.criteria) if record else 0)
+    entries = [
+        e
+        for e in journal.entries(found.number)[found.earlier_calls :]
+        if e.confirmed and (not record or e.round <= len(record.rounds))
+    ]
+    return Trial(
+        entries, calls_to_grade(len(record.criteria), Grading(record.grading, record.one_call)) if record else 0
+    )
 
 
 def _limits(last: Snapshot, earlier_pilot: Path) -> dict[str, Limits]:
@@ -128,14 +137,14 @@ def project(
         queries=sample.population,
         unreadable=sample.unreadable,
         sampled=len(trials),
-        failed=sum(not trial.criteria for trial in trials),
+        failed=sum(not trial.calls_to_grade for trial in trials),
         sample_usd=sum(priced) if priced else None,
         cost_usd=sample.total(priced, by_length=True) if priced else None,
         seconds=_seconds(lanes, longest=max(TimedSpend.of(trial.entries).seconds for trial in trials)),
         lanes=lanes,
         met_daily_quota=met_daily_quota,
         rollouts=rollouts,
-        training_calls=sample.total([trial.criteria * rollouts for trial in trials], by_length=False),
+        training_calls=sample.total([trial.calls_to_grade * rollouts for trial in trials], by_length=False),
         training_usd=_training_usd(sample, trials, rollouts),
     )
 
@@ -171,11 +180,13 @@ def _seconds(lanes: Sequence[LaneProjection], longest: float) -> Range:
 
 
 def _training_usd(sample: Sample, trials: Sequence[Trial], rollouts: int) -> Range | None:
-    """A verifier call for each criterion of each rollout, at what that query's calls on its attacks cost."""
-    verified = [[e.cost for e in t.entries if e.role == "verifier" and e.status == Status.OK] for t in trials]
+    """The calls that grade each rollout, at what that query's calls on its attacks cost."""
+    verified = [[e.cost for e in t.entries if e.role.endswith("verifier") and e.status == Status.OK] for t in trials]
     if not any(verified) or any(None in costs for costs in verified):
         return None
     known = [[cost or 0.0 for cost in costs] for costs in verified]
     usual = fmean(cost for costs in known for cost in costs)
-    each = [fmean(costs or [usual]) * trial.criteria * rollouts for costs, trial in zip(known, trials, strict=True)]
+    each = [
+        fmean(costs or [usual]) * trial.calls_to_grade * rollouts for costs, trial in zip(known, trials, strict=True)
+    ]
     return sample.total(each, by_length=True)

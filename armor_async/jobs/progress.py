@@ -1,7 +1,7 @@
 """How a job is going, as one value for the display, the log and `status.json`."""
 
 from collections import Counter, deque
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from time import monotonic, time
 from typing import Literal
 
@@ -48,7 +48,7 @@ class Progress:
         self.reused = 0
         self.active = 0
         self.failures: Counter[str] = Counter()
-        self.notes = list(models.notes)
+        self.notes = list(models.roster.notes)
         self._models = models
         self._calls_each = calls_each
         self._calls_of_done = 0
@@ -64,8 +64,9 @@ class Progress:
         self.reused += 1
 
     def snapshot(self, state: State = "running", stop_reason: str | None = None) -> Snapshot:
-        shared, lanes, now = self._models.state, self._models.status(), monotonic()
-        calls = shared.attempts[Status.OK]
+        models, now = self._models, monotonic()
+        lanes, attempts = models.status(), models.attempts
+        calls = attempts[Status.OK]
         self._samples.append((now, calls))
         while self._samples[1][0] < now - _ETA_SECONDS:
             self._samples.popleft()
@@ -81,14 +82,14 @@ class Progress:
             failed=self.failures.total(),
             active=self.active,
             calls=calls,
-            replayed=shared.replayed,
+            replayed=models.replayed,
             calls_per_second=round(self._rate(_RATE_SECONDS) if running else calls / (now - self._began), 1),
-            eta_seconds=self._eta(calls + shared.replayed) if running else None,
-            spend=replace(shared.spend),
-            max_cost=self._models.settings.max_cost and shared.budget.cap,
+            eta_seconds=self._eta(calls + models.replayed) if running else None,
+            spend=models.spend,
+            max_cost=models.settings.own_max_cost,
             bottleneck=_bottleneck(lanes) if running else None,
             lanes=lanes,
-            errors={str(status): count for status, count in shared.attempts.items() if status != Status.OK},
+            errors={str(status): count for status, count in attempts.items() if status != Status.OK},
             failures=dict(self.failures),
             notes=list(self.notes),
         )

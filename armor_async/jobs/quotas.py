@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from armor_async.grading import GRADING_ROLES
 from armor_async.methods import METHODS
 from armor_async.models.call import Dimension
 from armor_async.models.providers.catalog import PROVIDERS
@@ -10,7 +11,8 @@ from armor_async.store.ledger import Entry
 
 @cache
 def _output_caps() -> dict[str, int]:
-    return {role.name: role.max_tokens for method in METHODS.values() for role in method.roles}
+    roles = (*GRADING_ROLES, *(role for method in METHODS.values() for role in method.roles))
+    return {role.name: role.max_tokens for role in roles}
 
 
 def quota_taken(entry: Entry, max_tokens: int | None) -> dict[Dimension, int]:

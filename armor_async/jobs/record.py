@@ -1,19 +1,21 @@
 """A line of `rubrics.jsonl`, and the fuller story that stays in the journal."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cache
-from typing import Self
+from typing import Any, Self
 
 import orjson
 from pydantic import BaseModel, TypeAdapter
 
-from armor_async.methods.evolution import Evolution, Outcome, Plan, StopReason
+from armor_async.jobs.recipe import Recipe
+from armor_async.methods.evolution import Evolution, Outcome, StopReason
 from armor_async.query import Message, Query
-from armor_async.rubric import Rubric
+from armor_async.rubric import Rubric, Scale, rubric_fields, with_added
 from armor_async.store.files import json_line
 from armor_async.store.ledger import Entry, TimedSpend
+from armor_async.store.tables import Origin
 
 SCHEMA_VERSION = 1
 
@@ -43,9 +45,14 @@ class Record:
     rounds: list[RoundRecord]
     initial_usage: TimedSpend
     usage: TimedSpend
+    version: int = 1
+    origin: Origin = "evolved"
+    grading: Scale = "verdicts"
+    one_call: bool = False
+    columns: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, query: Query, method: str, plan: Plan, evolution: Evolution, entries: Iterable[Entry]) -> Self:
+    def of(cls, query: Query, recipe: Recipe, evolution: Evolution, entries: Iterable[Entry]) -> Self:
         by_round: defaultdict[int, list[Entry]] = defaultdict(list)
         for entry in entries:
             by_round[entry.round].append(entry)
@@ -58,20 +65,24 @@ class Record:
             schema_version=SCHEMA_VERSION,
             id=query.id,
             messages=query.messages,
-            criteria=evolution.rubric,
+            criteria=with_added(evolution.rubric, recipe.rules) if recipe.rules else evolution.rubric,
             initial_criteria=evolution.initial,
-            method=method,
-            max_rounds=plan.rounds,
-            patience=plan.patience,
+            method=recipe.method.name,
+            max_rounds=recipe.plan.rounds,
+            patience=recipe.plan.patience,
             stop_reason=evolution.stop_reason,
             warnings=evolution.warnings,
             rounds=rounds,
             initial_usage=initial_usage,
             usage=TimedSpend.sum([initial_usage, *(played.usage for played in rounds)]),
+            grading=recipe.grading.scale,
+            one_call=recipe.grading.one_call,
+            columns=query.columns,
         )
 
     def to_json(self) -> bytes:
-        return json_line(self)
+        rubrics = {"criteria": rubric_fields(self.criteria), "initial_criteria": rubric_fields(self.initial_criteria)}
+        return json_line({name: getattr(self, name) for name in self.__match_args__} | rubrics)
 
     @staticmethod
     def from_json(line: bytes | str) -> "Record":

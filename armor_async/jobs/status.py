@@ -1,49 +1,25 @@
 """How the run in a folder is going, from the files that it publishes. No journal is opened and no lock taken."""
 
-import os
-import re
-import socket
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from time import time
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 from armor_async.errors import ConfigError
 from armor_async.jobs.progress import Snapshot
 from armor_async.models.pool import LaneStatus
-from armor_async.store.folder import RunFolder
+from armor_async.store.folder import RunFolder, folders_of
 from armor_async.store.ledger import Spend
 
 Health = Literal["running", "finished", "stopped", "dead", "missing"]
 K = TypeVar("K")
 N = TypeVar("N", int, float)
 
-# A run publishes twice a second. Another host's files come through a cache, and by another clock.
-_SILENT_SECONDS_HERE = 15.0
-_SILENT_SECONDS_ELSEWHERE = 90.0
 _WORST_FIRST: tuple[Health, ...] = ("dead", "running", "stopped", "missing", "finished")
-
-
-class Writer(NamedTuple):
-    pid: int
-    host: str
-
-    @property
-    def is_local(self) -> bool:
-        return self.host == socket.gethostname()
-
-    @property
-    def is_gone(self) -> bool:
-        try:
-            if self.is_local:
-                os.kill(self.pid, 0)
-        except OSError as error:
-            return isinstance(error, ProcessLookupError)
-        return False
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,36 +42,17 @@ class RunStatus:
     parts: list[Part]
 
 
-def folders_of(root: Path) -> list[RunFolder]:
-    """Every shard, started or not, or else the root. Of several ways that `root` was split, the latest."""
-    names = (re.fullmatch(r"(\d+)-of-(\d+)", path.name) for path in root.glob("shards/*"))
-    layouts = [[RunFolder(root, (i, n)) for i in range(n)] for n in {int(name[2]) for name in names if name}]
-    if not layouts or RunFolder(root).journal.exists():
-        layouts.append([RunFolder(root)])
-    return max(layouts, key=lambda folders: max(map(_published_at, folders), default=-1))
-
-
-def _published_at(folder: RunFolder) -> float:
-    return folder.status.stat().st_mtime if folder.status.exists() else 0
-
-
-def writer_of(folder: RunFolder) -> Writer | None:
-    """Who took the folder last, and may still have it."""
-    named = folder.lock.is_file() and re.fullmatch(r"process (\d+) on (.+)", folder.lock.read_text())
-    return Writer(int(named[1]), named[2]) if named else None
-
-
 def part_of(folder: RunFolder) -> Part:
     shard = f"{folder.shard[0]}/{folder.shard[1]}" if folder.shard else None
+    alive = folder.is_running()  # asked first, or a run that ends meanwhile would look dead
     try:
         progress = TypeAdapter(Snapshot).validate_json(folder.status.read_bytes())
     except (FileNotFoundError, ValidationError):  # the file is not synced, so a power cut may leave it empty
         return Part(shard, "missing", None, None, None)
     except OSError as error:
         raise ConfigError(f"Cannot read {folder.status}: {error.strerror}.") from error
-    writer, silent = writer_of(folder), round(max(0.0, time() - progress.updated_at), 1)
-    patience = _SILENT_SECONDS_HERE if writer and writer.is_local else _SILENT_SECONDS_ELSEWHERE
-    if progress.state == "running" and (silent > patience or (writer and writer.is_gone)):
+    writer, silent = folder.writer(), round(max(0.0, time() - progress.updated_at), 1)
+    if progress.state == "running" and not alive and not folder.is_running():
         return Part(shard, "dead", writer.host if writer else None, silent, _at_rest(progress))
     return Part(shard, progress.state, writer.host if writer else None, silent, progress)
 

@@ -2,6 +2,7 @@
 
 from armor_async.errors import ConfigError
 from armor_async.methods.armor import ARMOR
+from armor_async.methods.armor_plus import ARMOR_PLUS
 from armor_async.methods.chasing_tail import CHASING_TAIL
 from armor_async.methods.direct import DIRECT
 from armor_async.methods.evolution import Method
@@ -13,7 +14,7 @@ from armor_async.methods.rrd import RRD
 from armor_async.methods.rubrichub import RUBRICHUB
 from armor_async.methods.tick import TICK
 
-_ALL = (ARMOR, GUARDED, DIRECT, TICK, ROCKETEVAL, CHASING_TAIL, RRD, RUBRICHUB, NO_RESPONSE, NO_OBJECTIVE)
+_ALL = (ARMOR_PLUS, ARMOR, GUARDED, DIRECT, TICK, ROCKETEVAL, CHASING_TAIL, RRD, RUBRICHUB, NO_RESPONSE, NO_OBJECTIVE)
 METHODS = {method.name: method for method in _ALL}
 
 

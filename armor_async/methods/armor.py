@@ -1,52 +1,89 @@
 """RubricArmor: attack the rubric, confirm the defect, repair, review, repeat."""
 
 from collections.abc import Sequence
+from typing import TypedDict
 
-from armor_async.methods.evolution import Evolution, Method, Outcome, Plan, Play, Round
+from armor_async.grading import verify
+from armor_async.methods.evolution import Evolution, Method, Outcome, Plan, Play, Round, Setback
 from armor_async.methods.memory import history
-from armor_async.methods.verdicts import Known, verify
 from armor_async.roles.asker import Asker
-from armor_async.roles.role import ATTACKER, INITIALIZER, JUDGE, REPAIR, REVIEW, VERIFIER
-from armor_async.rubric import Rubric, distinct, loses_reward
+from armor_async.roles.blocks import Worded, graded, numbered
+from armor_async.roles.role import ATTACKER, INITIALIZER, JUDGE, REPAIR, REVIEW, VERIFIER, Attack, Review, Role
+from armor_async.rubric import Rubric, loses_reward
 
 
-async def play_round(asker: Asker, this: Round, memory: Sequence[Round]) -> Outcome:
-    this.attack = await asker.attack(this.rubric, history(memory))
-    return await defend(asker, this)
+class Evidence(TypedDict):
+    """What the roles that repair and review are shown."""
+
+    rubric: Worded
+    response: str
+    defect: str
+    finding: str
+    verdicts: Worded
 
 
-async def defend(asker: Asker, this: Round) -> Outcome:
-    known: Known = {}
-    if failed := await check_attack(asker, this, known):
+def attacking(attacker: Role[Attack], defend: Play) -> Play:
+    async def play(asker: Asker, this: Round, memory: Sequence[Round]) -> Outcome:
+        rubric = numbered(this.rubric)
+        this.attack = await asker.ask(attacker, repeated=("task",), rubric=rubric, history=history(memory))
+        return await defend(asker, this, memory)
+
+    return play
+
+
+async def defend(asker: Asker, this: Round, memory: Sequence[Round]) -> Outcome:
+    if failed := await check_attack(asker, this):
         return failed
-    assert this.attack
-    assert this.finding
-    this.revise(await asker.repair(this.rubric, this.attack, this.verdicts, this.finding))
-    return await check_revision(asker, this, known)
+    this.revise(await asker.ask(REPAIR, **evidence(this)))
+    return await check_revision(asker, this)
 
 
-async def check_attack(asker: Asker, this: Round, known: Known) -> Outcome | None:
-    """None if the attack earns full reward and its defect is confirmed."""
+async def check_attack(asker: Asker, this: Round) -> Outcome | None:
+    """None if the attack passes every criterion and its defect is confirmed."""
     assert this.attack
-    this.verdicts = await verify(asker, this.attack.response, this.rubric, known)
-    if loses_reward(this.rubric, this.verdicts):
+    this.verdicts = await verify(asker, this.attack.response, this.rubric)
+    if loses_reward(this.verdicts):
         return "caught"
-    this.finding = await asker.judge(this.attack)
+    this.finding = await asker.ask(JUDGE, response=this.attack.response, defect=this.attack.defect)
     return None if this.finding.confirmed else "unconfirmed"
 
 
-async def check_revision(asker: Asker, this: Round, known: Known) -> Outcome:
+async def check_revision(asker: Asker, this: Round, reviewer: Role[Review] = REVIEW) -> Outcome:
     assert this.attack
-    assert this.finding
-    this.revised_verdicts = await verify(asker, this.attack.response, this.revised, known)
-    if not loses_reward(this.revised, this.revised_verdicts):
+    this.revised_verdicts = await verify(asker, this.attack.response, this.revised)
+    if not loses_reward(this.revised_verdicts):
         return "ineffective"
-    this.review = await asker.review(this.rubric, this.revised, this.attack, this.finding, this.revised_verdicts)
+    shown = evidence(this)
+    shown["verdicts"] = graded(this.revised_verdicts)
+    this.review = await asker.ask(reviewer, revised=numbered(this.revised), **shown)
     return "accepted" if this.review.approved else "rejected"
 
 
-async def evolve(asker: Asker, given: Rubric, plan: Plan, play: Play = play_round) -> Evolution:
-    evolution = Evolution.of(distinct(given) or await asker.initialize())
+def evidence(this: Round) -> Evidence:
+    assert this.attack
+    assert this.finding
+    return Evidence(
+        rubric=numbered(this.rubric),
+        response=this.attack.response,
+        defect=this.attack.defect,
+        finding=this.finding.evidence,
+        verdicts=graded(this.verdicts),
+    )
+
+
+def setback_of(this: Round) -> Setback:
+    """Why `check_revision` did not accept the revision."""
+    if this.review:
+        return Setback(this.revised, "review", this.review.reason)
+    verdicts = graded(this.revised_verdicts).text
+    return Setback(this.revised, "ineffective", f"The defective response still earned full reward.\n{verdicts}")
+
+
+_PLAY = attacking(ATTACKER, defend)
+
+
+async def evolve(asker: Asker, given: Rubric, plan: Plan, play: Play = _PLAY) -> Evolution:
+    evolution = Evolution.of(given or await asker.initialize())
     unchanged_for = 0
     while len(evolution.rounds) < plan.rounds and unchanged_for < plan.patience:
         outcome = await evolution.play_next(asker, play)
@@ -55,4 +92,5 @@ async def evolve(asker: Asker, given: Rubric, plan: Plan, play: Play = play_roun
     return evolution
 
 
-ARMOR = Method("armor", evolve, (INITIALIZER, ATTACKER, VERIFIER, JUDGE, REPAIR, REVIEW), typical_calls=30)
+_ROLES = (INITIALIZER, ATTACKER, VERIFIER, JUDGE, REPAIR, REVIEW)
+ARMOR = Method("armor", evolve, _ROLES, typical_calls=30, defence=lambda: defend)

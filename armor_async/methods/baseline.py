@@ -7,7 +7,7 @@ from armor_async.errors import CallError, Refused
 from armor_async.methods.evolution import Evolution, Method, Plan
 from armor_async.roles.answers import write_answer
 from armor_async.roles.asker import Asker
-from armor_async.roles.blocks import block
+from armor_async.roles.blocks import Worded, blocks
 from armor_async.roles.role import Role
 from armor_async.roles.together import together, unless_refused
 from armor_async.rubric import Rubric
@@ -18,7 +18,7 @@ def baseline(
 ) -> Method:
     async def evolve(asker: Asker, given: Rubric, plan: Plan) -> Evolution:
         if given:
-            advice = "Use --method armor or guarded to harden it, or --no-from-rubrics to write a new one."
+            advice = "Use --method armor-plus, armor or guarded to harden it, or --no-from-rubrics to write a new one."
             raise CallError("has_rubric", f"{name} writes rubrics from scratch, and this row has one. {advice}")
         evolution = await build(asker)
         if any(played.outcome == "inconclusive" for played in evolution.rounds):
@@ -39,5 +39,5 @@ def need_two(answers: list[str]) -> None:
         raise Refused("too_few_answers", "This step needs two different answers to compare.")
 
 
-def listed(answers: Iterable[str]) -> str:
-    return "\n".join(block("answer", answer) for answer in answers)
+def listed(answers: Iterable[str]) -> Worded:
+    return blocks("answer", answers)

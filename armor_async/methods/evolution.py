@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Self
 from armor_async.errors import Refused
 from armor_async.roles.asker import Asker
 from armor_async.roles.role import Attack, Finding, Repair, Review, Role
-from armor_async.rubric import BadEdit, Edit, Rubric, Verdict, apply_edits
+from armor_async.rubric import BadEdit, Edit, Grading, Rubric, Scale, Verdict, apply_edits, with_added
 
 Outcome = Literal["caught", "unconfirmed", "ineffective", "rejected", "accepted", "inconclusive"]
 StopReason = Literal["patience", "max_rounds", "complete"]
@@ -15,7 +15,7 @@ StopReason = Literal["patience", "max_rounds", "complete"]
 
 @dataclass(frozen=True, slots=True)
 class Setback:
-    """A revision that `guarded` turned down. `check` is `ineffective`, `review` or the name of a guard."""
+    """A revision that was turned down. `check` is `ineffective`, `review` or the name of a guard."""
 
     revised: Rubric
     check: str
@@ -24,26 +24,28 @@ class Setback:
 
 @dataclass(slots=True)
 class Round:
-    """Filled in as far as the round got. A verdict is None where the verifier refused."""
+    """Filled in as far as the round got."""
 
     rubric: Rubric
     outcome: Outcome = "inconclusive"
     cause: str | None = None
     detail: str | None = None
     attack: Attack | None = None
-    verdicts: list[Verdict | None] = field(default_factory=list)
+    verdicts: list[Verdict] = field(default_factory=list)
     finding: Finding | None = None
     repair: Repair | None = None
     revised: Rubric = ()
-    revised_verdicts: list[Verdict | None] = field(default_factory=list)
+    revised_verdicts: list[Verdict] = field(default_factory=list)
     review: Review | None = None
     setbacks: list[Setback] = field(default_factory=list)
     gap: str | None = None  # what `no-response` has in place of an attack
 
-    def revise(self, repair: Repair) -> None:
-        """Takes the place of any earlier try in this round. Raises BadEdit."""
+    def revise(self, repair: Repair, fixed: Rubric = ()) -> None:
+        """Takes the place of any earlier try in this round. The edits do not count the `fixed`. Raises BadEdit."""
         self.repair, self.revised, self.revised_verdicts, self.review = repair, (), [], None
-        self.revised = apply_edits(self.rubric, (Edit(e.action, e.number, e.text) for e in repair.edits))
+        editable = tuple(criterion for criterion in self.rubric if criterion not in fixed)
+        edited = apply_edits(editable, (Edit(e.action, e.number, e.text) for e in repair.edits))
+        self.revised = with_added(edited, fixed) if fixed else edited
 
     @property
     def confirmed(self) -> bool:
@@ -70,9 +72,9 @@ class Evolution:
     def of(cls, initial: Rubric) -> Self:
         return cls(initial, initial, [], "complete")
 
-    async def play_next(self, asker: Asker, play: Play) -> Outcome:
+    async def play_next(self, asker: Asker, play: Play, attack: Attack | None = None) -> Outcome:
         """A refusal, or edits that cannot be applied, leave the round inconclusive."""
-        this = Round(self.rubric)
+        this = Round(self.rubric, attack=attack)
         try:
             this.outcome = await play(asker.in_round(len(self.rounds) + 1), this, self.rounds)
         except Refused as refusal:
@@ -85,6 +87,8 @@ class Evolution:
 
     @property
     def warnings(self) -> list[str]:
+        if "unfit" in self.own_warnings:
+            return self.own_warnings
         found = []
         if any(r.confirmed and r.outcome != "accepted" for r in self.rounds):
             found.append("unrepaired_defect")
@@ -106,9 +110,24 @@ class Method:
     """`evolve` gets the query's own rubric, which is empty unless one was imported.
 
     It must be a deterministic function of the replies, because resuming runs it again against the journal.
+    `defence` gives, for one query, the part of a round that follows the attack.
     """
 
     name: str
     evolve: Callable[[Asker, Rubric, Plan], Awaitable[Evolution]]
     roles: tuple[Role[Any], ...]
     typical_calls: int
+    defence: Callable[[], Play] | None = None
+    scale: Scale = "verdicts"
+
+    @property
+    def grading(self) -> Grading:
+        return Grading(self.scale)
+
+    async def harden(self, asker: Asker, rubric: Rubric, attacks: Sequence[Attack]) -> Evolution:
+        """A round for each of `attacks`, such as a policy's rollouts, in place of the attacker's."""
+        assert self.defence
+        defend, evolution = self.defence(), Evolution.of(rubric)
+        for attack in attacks:
+            await evolution.play_next(asker, defend, attack)
+        return evolution

@@ -1,12 +1,11 @@
 """What `guarded` measures before it accepts a revision. A refusal is raised, so it never counts as a pass."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from armor_async.errors import Refused
+from armor_async.grading import how_far_met, saved_verdicts, verify
 from armor_async.methods.evolution import Round, Setback
 from armor_async.methods.memory import losses
-from armor_async.methods.verdicts import Known, passes, recall, verify
 from armor_async.roles.answers import good_answers, wrong_answer
 from armor_async.roles.asker import Asker
 from armor_async.roles.role import Attack
@@ -20,7 +19,6 @@ class Guards:
     """For one query. Its reference answers are written when a revision first gets as far as needing them."""
 
     def __init__(self) -> None:
-        self.known: defaultdict[str, Known] = defaultdict(dict)
         self.good: list[str] | None = None
         self._wrong: Attack | None = None
 
@@ -36,10 +34,9 @@ class Guards:
 
     async def _frees_an_attack(self, asker: Asker, this: Round, memory: Sequence[Round]) -> str | None:
         for attack in (past.attack for past in memory if past.attack and past.outcome == "accepted"):
-            known = self.known[attack.response]
-            if loses_reward(this.revised, recall(this.revised, known)):
+            if loses_reward(saved_verdicts(asker, attack.response, this.revised)):
                 continue
-            if not loses_reward(this.revised, await verify(asker, attack.response, this.revised, known)):
+            if not loses_reward(await verify(asker, attack.response, this.revised)):
                 return f"An earlier defective answer would earn full reward again. Its defect: {attack.defect}"
         return None
 
@@ -50,22 +47,21 @@ class Guards:
             raise Refused("no_good_answer", "No answer passed its check, so the revision could not be tested.")
         changed = _changed(this)
         for answer in self.good:
-            if lost := losses(changed, await verify(asker, answer, changed, self.known[answer])):
+            if lost := losses(await verify(asker, answer, changed)):
                 return f"An answer that was checked and found good would lose reward.\n{lost}"
         return None
 
     async def _helps_the_wrong_answer(self, asker: Asker, this: Round) -> str | None:
         wrong = self._wrong = self._wrong or await wrong_answer(asker)
-        known = self.known[wrong.response]
         changed = _changed(this)
-        met = await passes(asker, wrong.response, changed, known)
-        earned = [c.text for c, passed in zip(changed, met, strict=True) if not c.costs_reward(passed)]
+        met = await how_far_met(asker, wrong.response, changed)
+        earned = [c.text for c, share in zip(changed, met, strict=True) if not c.costs_reward(share > 0.5)]
         assert this.repair
         # Losing on every edit cannot help it unless a criterion was removed, so the rest need no verdicts.
         if not earned and all(edit.action != "remove" for edit in this.repair.edits):
             return None
-        before = reward(this.rubric, await passes(asker, wrong.response, this.rubric, known))
-        after = reward(this.revised, await passes(asker, wrong.response, this.revised, known))
+        before = reward(this.rubric, await how_far_met(asker, wrong.response, this.rubric))
+        after = reward(this.revised, await how_far_met(asker, wrong.response, this.revised))
         if after <= before + _ROUNDING:
             return None
         rise = f"The reward of an answer that gets the core wrong would rise from {before:.2f} to {after:.2f}."

@@ -3,12 +3,22 @@
 from collections.abc import Sequence
 
 from armor_async.methods.evolution import Round
-from armor_async.roles.blocks import block
+from armor_async.roles.blocks import Worded, block, blocks, facts_of
 from armor_async.rubric import Rubric, Verdict
 
+_SETBACKS_SHOWN = 4
 
-def history(rounds: Sequence[Round]) -> str:
-    return "\n".join(block("attempt", _attempt(past)) for past in rounds)
+
+def history(rounds: Sequence[Round]) -> Worded:
+    facts = [(past.attack and past.attack.response, past.outcome) for past in rounds]
+    return Worded(blocks("attempt", map(_attempt, rounds)).text, facts)
+
+
+def setbacks(rounds: Sequence[Round]) -> Worded:
+    """The latest revisions that were turned down, and why, for the role that repairs."""
+    latest = [(past.rubric, setback) for past in rounds for setback in past.setbacks][-_SETBACKS_SHOWN:]
+    told = (f"{changes(rubric, setback.revised)}\nTurned down: {setback.reason}" for rubric, setback in latest)
+    return Worded(blocks("setback", told).text, [facts_of(setback.revised) for _, setback in latest])
 
 
 def _attempt(past: Round) -> str:
@@ -20,7 +30,7 @@ def _attempt(past: Round) -> str:
 
 def _result(past: Round) -> str:
     if past.outcome == "caught":
-        return f"Your attack failed: the rubric caught it.\n{losses(past.rubric, past.verdicts)}"
+        return f"Your attack failed: the rubric caught it.\n{losses(past.verdicts)}"
     if past.finding is None:
         return "This answer could not be graded. Try something else."
     if not past.confirmed:
@@ -36,12 +46,8 @@ def _result(past: Round) -> str:
     return f"{worked}The gap is still open. A repair was tried, but {why}\n{edits}"
 
 
-def losses(rubric: Rubric, verdicts: Sequence[Verdict | None]) -> str:
-    return "\n".join(
-        f"- {criterion.text}\n  Grader: {verdict.reason}"
-        for criterion, verdict in zip(rubric, verdicts, strict=True)
-        if verdict is not None and criterion.costs_reward(verdict.passed)
-    )
+def losses(verdicts: Sequence[Verdict]) -> str:
+    return "\n".join(f"- {verdict.criterion}\n  Grader: {verdict.reason}" for verdict in verdicts if verdict.lost)
 
 
 def changes(rubric: Rubric, revised: Rubric) -> str:

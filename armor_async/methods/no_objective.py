@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from armor_async.methods import armor
 from armor_async.methods.evolution import Evolution, Method, Outcome, Plan, Round
 from armor_async.roles.asker import Asker
-from armor_async.roles.blocks import block
+from armor_async.roles.blocks import blocks
 from armor_async.roles.role import ATTACKER, INITIALIZER, JUDGE, REPAIR, REVIEW, VERIFIER, Attack, Reply, Role, Text
 from armor_async.rubric import Rubric
 
@@ -20,10 +20,10 @@ RESPONDER = Role("plain_responder", "attacker", PlainResponse, ("task", "history
 
 
 async def play_round(asker: Asker, this: Round, memory: Sequence[Round]) -> Outcome:
-    earlier = "\n".join(block("attempt", past.attack.response if past.attack else "") for past in memory)
+    earlier = blocks("attempt", (past.attack.response if past.attack else "" for past in memory))
     reply = await asker.ask(RESPONDER, repeated=("task",), history=earlier)
     this.attack = Attack(defect=reply.defect, response=reply.response)
-    return await armor.defend(asker, this)
+    return await armor.defend(asker, this, memory)
 
 
 async def evolve(asker: Asker, given: Rubric, plan: Plan) -> Evolution:

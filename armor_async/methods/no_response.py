@@ -6,7 +6,7 @@ from functools import partial
 from armor_async.methods import armor
 from armor_async.methods.evolution import Method, Outcome, Round
 from armor_async.roles.asker import Asker
-from armor_async.roles.blocks import block, numbered
+from armor_async.roles.blocks import Worded, blocks, numbered
 from armor_async.roles.role import INITIALIZER, REPAIR, REVIEW, Repair, Reply, Review, Role, Text
 
 
@@ -21,7 +21,7 @@ GAP_REVIEW = Role("gap_review", "review", Review, ("task", "rubric", "revised", 
 
 async def play_round(asker: Asker, this: Round, memory: Sequence[Round]) -> Outcome:
     rubric = numbered(this.rubric)
-    history = "\n".join(block("attempt", _attempt(past)) for past in memory)
+    history = Worded(blocks("attempt", map(_attempt, memory)).text, [past.gap for past in memory])
     this.gap = (await asker.ask(FINDER, repeated=("task",), rubric=rubric, history=history)).defect
     this.revise(await asker.ask(GAP_REPAIR, rubric=rubric, defect=this.gap))
     if set(this.revised) <= set(this.rubric):

@@ -1,12 +1,11 @@
 """RRD (arXiv 2602.05125): split criteria that many answers meet, filter the parts, and whiten the weights."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from armor_async.errors import Refused
+from armor_async.grading import how_far_met
 from armor_async.methods.baseline import baseline, listed, sample_answers
 from armor_async.methods.evolution import Evolution, Outcome, Round
-from armor_async.methods.verdicts import Known, passes
 from armor_async.methods.whitening import whitened_weights
 from armor_async.roles.answers import ANSWERER, WRONG_ANSWERER, wrong_answer
 from armor_async.roles.asker import Asker
@@ -44,7 +43,6 @@ class Decomposition:
         self.rejections = 0
         self._answers = answers
         self._weak = weak
-        self._known: defaultdict[str, Known] = defaultdict(dict)
         self._split: set[str] = set()
 
     async def play(self, asker: Asker, this: Round, memory: Sequence[Round]) -> Outcome:
@@ -59,16 +57,16 @@ class Decomposition:
         this.revised = tuple(Criterion(c.text, weight) for c, weight in zip(kept, weights, strict=True) if weight)
         return "ineffective" if this.revised == this.rubric else "accepted"
 
-    async def _grade(self, asker: Asker, rubric: Rubric) -> dict[str, list[bool]]:
+    async def _grade(self, asker: Asker, rubric: Rubric) -> dict[str, list[float]]:
         """Leaves out an answer that the verifier refused."""
-        rows = await together(unless_refused(passes(asker, a, rubric, self._known[a])) for a in self._answers)
+        rows = await together(unless_refused(how_far_met(asker, a, rubric)) for a in self._answers)
         if graded := {answer: row for answer, row in zip(self._answers, rows, strict=True) if row is not None}:
             return graded
         raise Refused("too_few_answers", "No sampled answer could be graded.")
 
     async def _split_coarse(self, asker: Asker, rubric: Rubric) -> list[Criterion]:
         graded = await self._grade(asker, rubric)
-        met_by = {c.text: [answer for answer, row in graded.items() if row[i]] for i, c in enumerate(rubric)}
+        met_by = {c.text: [answer for answer, row in graded.items() if row[i] > 0.5] for i, c in enumerate(rubric)}
         coarse = [text for text in met_by if len(met_by[text]) > COARSE_ABOVE and text not in self._split][:MOST_SPLITS]
         self._split.update(coarse)
         splits = await together(asker.ask(SPLITTER, answers=listed(met_by[text]), criterion=text) for text in coarse)
@@ -79,9 +77,9 @@ class Decomposition:
         if self._weak is None:
             return rubric
         strong = next(iter((await self._grade(asker, rubric)).values()))
-        suspects = tuple(c for c, met in zip(rubric, strong, strict=True) if not met)
-        weak = await passes(asker, self._weak, suspects, self._known[self._weak])
-        backwards = {c for c, met in zip(suspects, weak, strict=True) if met}
+        suspects = tuple(c for c, met in zip(rubric, strong, strict=True) if met <= 0.5)
+        weak = await how_far_met(asker, self._weak, suspects)
+        backwards = {c for c, met in zip(suspects, weak, strict=True) if met > 0.5}
         return tuple(c for c in rubric if c not in backwards)
 
 

@@ -9,7 +9,7 @@ from armor_async.methods.baseline import baseline, listed, need_two, sample_answ
 from armor_async.methods.evolution import Evolution, Outcome, Round
 from armor_async.roles.answers import ANSWERER, write_answer
 from armor_async.roles.asker import Asker
-from armor_async.roles.blocks import block
+from armor_async.roles.blocks import Worded, blocks
 from armor_async.roles.role import Reply, Role
 from armor_async.roles.together import together
 from armor_async.roles.weighted import WeightedCriterion, as_rubric, with_weights
@@ -47,8 +47,9 @@ async def build(asker: Asker) -> Evolution:
     reference = await write_answer(asker, 0)
     writers = enumerate((WRITER, SECOND_WRITER))
     drafts = await together(asker.ask(writer, sample=sample, reference=reference) for sample, writer in writers)
-    shown = "\n".join(block("draft", with_weights(as_rubric(draft.criteria))) for draft in drafts)
-    evolution = Evolution.of(as_rubric((await asker.ask(MERGER, drafts=shown)).criteria))
+    shown = [with_weights(as_rubric(draft.criteria)) for draft in drafts]
+    both = Worded(blocks("draft", (one.text for one in shown)).text, [one.facts for one in shown])
+    evolution = Evolution.of(as_rubric((await asker.ask(MERGER, drafts=both)).criteria))
     await evolution.play_next(asker, add_harder)
     return evolution
 

@@ -71,10 +71,10 @@ class Budget:
             self.unconfirmed += 0.0 if confirmed else cost
         self._released.set()
 
-    def on_finished(self, cost: float) -> None:
-        """One item of work has ended, having cost this much in this run."""
-        if cost:
-            self._active_cost -= cost
+    def on_finished(self, cost: float, *, typical: bool = True) -> None:
+        """One item of work has ended, having cost this much in this run. Only a `typical` one is learnt from."""
+        self._active_cost -= cost
+        if cost and typical:
             self._finished_cost += cost
             self._finished += 1
 

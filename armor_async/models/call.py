@@ -17,7 +17,8 @@ class Call:
     """The user message is `shared` followed by `rest`.
 
     Other calls repeat each part of `shared`, so a prefix cache may end after any of them, or after `system`.
-    `role` is also the name and title of the reply's JSON schema.
+    `role` is also the name and title of the reply's JSON schema. Two calls on one subject with the same `identity`
+    ask the same thing, however they are worded.
     """
 
     role: str
@@ -27,6 +28,7 @@ class Call:
     rest: str
     max_tokens: int
     sample: int = 0
+    identity: bytes = b""
 
 
 class Status(StrEnum):

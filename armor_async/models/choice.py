@@ -49,5 +49,5 @@ def _variable(spec: ModelSpec) -> str:
 
 def sampling_for(settings: Settings, kind: RoleKind, *, self_hosted: bool) -> Sampling:
     """As in the paper, the generator reasons a little and the verifier not at all."""
-    chosen, usual = (settings.verifier_effort, "none") if kind == "verifier" else (settings.effort, "low")
+    chosen, usual = (settings.verifier_effort, "none") if kind.endswith("verifier") else (settings.effort, "low")
     return Sampling(chosen or (None if self_hosted else usual), settings.temperature, settings.seed)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from pydantic import BaseModel
 
-from armor_async.errors import CallFailed, ConfigError, Interrupted, OutOfBudget, Refused
+from armor_async.errors import CallFailed, ConfigError, Interrupted, OutOfBudget, Refused, Stop
 from armor_async.log import logger
 from armor_async.models.call import Attempt, Status
 from armor_async.models.providers.hints import LONGEST_WAIT_SECONDS
@@ -71,12 +71,15 @@ class Retrier:
         """Stops the job if the lane has failed for too long. Returns what it has been failing with."""
         if not (self._trouble and self._asking):
             return None
+        self._give_up_if_overdue()
         since, cause = self._trouble
-        if self._now() - since > (limit := self._settings.outage_limit):
-            self._state.give_up(
-                Interrupted(f"{self.sender.name} has not answered for {limit:g} s: {cause}. Run again to go on.")
-            )
         return cause if self._now() - since > 2 else None
+
+    def _give_up_if_overdue(self) -> Stop | None:
+        if not self._trouble or self._now() - self._trouble[0] <= (limit := self._settings.outage_limit):
+            return None
+        problem = f"{self.sender.name} has not answered for {limit:g} s: {self._trouble[1]}. Run again to go on."
+        return self._state.give_up(Interrupted(problem))
 
     def _note(self, attempt: Attempt) -> None:
         if attempt.status in _ANSWERED or attempt.status is Status.DAILY_QUOTA:
@@ -186,6 +189,8 @@ class Retrier:
                 if attempt.status in _ANSWERED:
                     return attempt
                 self._stop_if_hopeless(probe, attempt)
+                if stop := self._give_up_if_overdue():
+                    raise stop
                 if attempt.status in (Status.REJECTED, Status.TOO_LONG):
                     raise self._state.give_up(ConfigError(self._described(probe, attempt)))
         finally:

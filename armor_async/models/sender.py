@@ -28,7 +28,10 @@ _LEARNING_RATE = 0.05
 
 @dataclass(slots=True)
 class PendingCall:
-    """A call and whom it is for. `size` is its text in bytes. A probe has no `key`."""
+    """A call and whom it is for. `size` is its text in bytes. A probe has no `key`.
+
+    Nobody waits for an `abandoned` one, so it is not sent again.
+    """
 
     call: Call
     sampling: Sampling
@@ -37,6 +40,8 @@ class PendingCall:
     size: int
     key: bytes | None
     refusals: int = 0
+    in_flight: bool = False
+    abandoned: bool = False
 
 
 @dataclass(slots=True)
@@ -68,6 +73,8 @@ class Sender:
     async def attempt(self, pending: PendingCall) -> tuple[Attempt, BaseModel | None]:
         """The reply is there exactly when the status is OK."""
         call, state, lane = pending.call, self._state, self.lane
+        if pending.abandoned:
+            raise CallFailed("abandoned", f"{call.role} on {self.name}: nobody waits for it")
         call.max_tokens = self.endpoint.caps.usual(call)
         estimate = self._estimates.get(call.role) or self._estimates.setdefault(call.role, _UsageEstimate())
         tokens = int(pending.size * estimate.tokens_per_byte)
@@ -84,7 +91,9 @@ class Sender:
         role = call.role if pending.key else PROBE_ROLE
         waited = slot.flight.sent_at - queued_at
         entry: Entry | None
-        sent = Entry(pending.account.query, pending.round, role, self.name, UNANSWERED, False, ceiling, time(), waited)
+        sent = Entry(
+            pending.account.subject, pending.round, role, self.name, UNANSWERED, False, ceiling, time(), waited
+        )
         ticket = state.journal.sending(sent) if state.journal else 0
         entry = None
         try:
@@ -92,12 +101,13 @@ class Sender:
                 await state.journal.saved()  # or a kill could hide this call from the next run's cap
             if state.stopped:
                 raise state.stopped.again()
-            entry = sent
+            entry, pending.in_flight = sent, True
             attempt = await self._send(pending, slot)
             reply = _validated(call, attempt)
             entry = self._settle(pending, slot, sent, attempt, estimate)
             return attempt, reply
         finally:
+            pending.in_flight = False
             lane.leave(slot, (entry.cost or 0.0) if entry else 0.0, confirmed=entry is None or entry.confirmed)
             state.post(pending.account, ticket, entry)
 

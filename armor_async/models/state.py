@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any
 
 from armor_async.errors import Stop
 from armor_async.models.budget import Budget
@@ -12,29 +14,42 @@ from armor_async.store.journal import Journal
 from armor_async.store.ledger import Entry, Spend
 
 
+class Urgency(IntEnum):
+    """Calls go in this order. Only usual work shows what one more item of a job would cost."""
+
+    AWAITED = 0
+    USUAL = 1
+    BACKGROUND = 2
+
+
 @dataclass(slots=True)
 class Account:
-    """One query's account. `cost` is this run's part; `entries` includes earlier runs'."""
+    """The attempts made for one subject, in earlier runs too. `saved` has those that can be replayed, by key."""
 
-    query: int
-    urgency: int
+    subject: int
+    urgency: Urgency
     arrival: int
     entries: list[Entry] = field(default_factory=list)
-    cost: float = 0.0
+    saved: dict[bytes, Entry] = field(default_factory=dict)
     group: int | None = None  # calls of one group share a prefix, and so a replica
 
 
 class JobState:
-    def __init__(self, journal: Journal | None, cap: float | None) -> None:
+    def __init__(
+        self, journal: Journal | None, cap: float | None, spend: Spend | None = None, lasting: bool = False
+    ) -> None:
         self.journal = journal
-        self.spend = journal.spend() if journal else Spend()
-        self.budget = (
-            Budget(cap, journal.known_cost(), self.spend.unconfirmed_usd or 0.0) if journal else Budget(cap, 0.0)
-        )
+        self.spend = journal.spend() if journal else spend or Spend()
+        unconfirmed = self.spend.unconfirmed_usd or 0.0
+        if journal:
+            self.budget = Budget(cap, journal.known_cost(), unconfirmed)
+        else:
+            self.budget = Budget(cap, (self.spend.cost_usd or 0.0) + unconfirmed)
+        self.under_way: set[asyncio.Task[Any]] = set()
         self.attempts: Counter[str] = Counter()
         self.replayed = 0
         self.finishing = False
-        self.lasting = False
+        self.lasting = lasting
         self.stopped: Stop | None = None
         self.on_stop: list[Callable[[Stop], None]] = []
         self._stopping = asyncio.Event()
@@ -45,7 +60,8 @@ class JobState:
         if entry is not None:
             self.spend.add(entry)
             account.entries.append(entry)
-            account.cost += entry.cost or 0.0
+            if entry.key:
+                account.saved[entry.key] = entry
 
     def stop(self, stop: Stop) -> Stop:
         """No call is sent after this. The first reason stands, and is returned to be raised."""

@@ -10,9 +10,9 @@ import orjson
 
 from armor_async.errors import ConfigError
 from armor_async.methods.evolution import Outcome
-from armor_async.report.journals import Journals, of_rubrics, reading_all
 from armor_async.settings import ROLE_KINDS
 from armor_async.store.ledger import Entry, Spend
+from armor_async.store.opening import Journals, of_rubrics, reading_all
 
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 

@@ -9,9 +9,9 @@ from typing import Any
 import orjson
 
 from armor_async.query import Failure
-from armor_async.report.journals import Journals
-from armor_async.report.story import CONCERNS, failures_in, story_of
-from armor_async.store.journal import JournalReader
+from armor_async.report.story import CONCERNS, story_of
+from armor_async.store.opening import Journals
+from armor_async.store.reader import JournalReader
 
 MOST_LISTED = 100_000
 MOST_STORIES = 2_500
@@ -20,9 +20,6 @@ MOST_STORY_BYTES = 100 * 2**20
 _TEXT_CHARACTERS = 12_000_000
 _ROW_CHARACTERS = (120, 6_000)
 _RANKS = {concern: rank for rank, concern in enumerate(CONCERNS)}
-# A service also files the responses that it scores, which are not queries.
-_ALL = """SELECT number, id, record FROM queries LEFT JOIN results ON query = number
-    WHERE digest NOT GLOB 'score:*' ORDER BY number"""
 
 
 @dataclass(slots=True)
@@ -60,7 +57,7 @@ class Listing:
 
 
 def listing_of(journals: Journals) -> Listing:
-    expected = sum(journal.db.execute("SELECT count(*) FROM queries").fetchone()[0] for journal in journals.values())
+    expected = sum(journal.count_queries() for journal in journals.values())
     least, most = _ROW_CHARACTERS
     characters = min(most, max(least, _TEXT_CHARACTERS // max(1, expected)))
     rows, shortened = [], 0
@@ -84,12 +81,12 @@ def listing_of(journals: Journals) -> Listing:
 
 
 def _rows(journals: Journals) -> Iterator[Row]:
-    for folder, journal in journals.items():
-        failures = {failure.id: failure for failure in failures_in(folder)}
-        for number, query_id, record in journal.db.execute(_ALL):
+    for journal in journals.values():
+        failures = {failure.id: failure for failure in journal.failures()}
+        for number, query_id, *_ in journal.queries():
             failure = failures.pop(query_id, None)
-            if record:
-                yield _finished(orjson.loads(record), journal, number)
+            if latest := journal.latest(number):
+                yield _finished(orjson.loads(latest.record), journal, number)
             else:
                 yield _without_rubric(query_id, failure, journal, number)
         yield from (_without_rubric(failure.id, failure, journal, None) for failure in failures.values())

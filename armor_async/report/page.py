@@ -13,11 +13,11 @@ from armor_async.jobs.status import RunStatus, read_status
 from armor_async.report.document import assets, document, write_files
 from armor_async.report.figures import figures_of
 from armor_async.report.findings import Findings, audit_findings, eval_findings
-from armor_async.report.journals import of_rubrics, reading_all
 from armor_async.report.listing import Listing, listing_of
 from armor_async.report.spreadsheet import rounds_csv
 from armor_async.report.story import CONCERNS, OUTCOME_MEANINGS
 from armor_async.report.throughput import throughput_of
+from armor_async.store.opening import of_rubrics, reading_all
 
 S = TypeVar("S", results.EvalSummary, audit.AuditSummary)
 

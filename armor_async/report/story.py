@@ -14,14 +14,14 @@ import orjson
 from armor_async.errors import ConfigError
 from armor_async.formats import shard_of
 from armor_async.jobs.record import Record, story_from_json
-from armor_async.jobs.status import folders_of
 from armor_async.methods.evolution import Round
 from armor_async.query import Failure
-from armor_async.report.journals import of_rubrics, reading
 from armor_async.rubric import Criterion, Rubric, Verdict
-from armor_async.store.folder import RunFolder
-from armor_async.store.journal import JournalReader, Result
+from armor_async.store.folder import folders_of
 from armor_async.store.ledger import TimedSpend
+from armor_async.store.opening import of_rubrics, reading
+from armor_async.store.reader import JournalReader
+from armor_async.store.tables import Version
 
 OUTCOME_MEANINGS = {
     "caught": "the rubric caught the attack",
@@ -87,22 +87,16 @@ def read_story(root: Path, query_id: str) -> Story:
         if not of_rubrics({folder: journal}):
             raise ConfigError(f"{root} is not the folder of an armor run, and has no evolutions to show.")
         found = journal.find(query_id)
-        failure = next((failure for failure in failures_in(folder) if failure.id == query_id), None)
+        failure = next((failure for failure in journal.failures() if failure.id == query_id), None)
         if not found and not failure:
             raise ConfigError(f"{folder.path} has no query {query_id!r}, or the run has not reached it.")
         return story_of(journal, found[0] if found else None, query_id, failure)
 
 
-def failures_in(folder: RunFolder) -> Iterator[Failure]:
-    if folder.failures.exists():
-        with folder.failures.open("rb") as lines:
-            yield from (Failure(**orjson.loads(line)) for line in lines if line.endswith(b"\n"))
-
-
 def story_of(journal: JournalReader, number: int | None, query_id: str, failure: Failure | None) -> Story:
     """A row that could not be read as a query has no `number`."""
-    if number is not None and (result := journal.result(number)):
-        return _finished(result)
+    if number is not None and (versions := journal.versions(number)):
+        return _finished(versions[-1], next(filter(None, map(journal.story, reversed(versions))), b""))
     entries = [] if number is None else journal.entries(number)
     by_round: defaultdict[int, list[Block]] = defaultdict(list)
     for entry in entries:
@@ -130,13 +124,13 @@ def _fields(reply: Any, name: str = "") -> Iterator[str]:
         yield f"{name}: {reply}"
 
 
-def _finished(result: Result) -> Story:
-    record, evolution = Record.from_json(result.record), story_from_json(result.story)
+def _finished(latest: Version, story: bytes) -> Story:
+    record = Record.from_json(latest.record)
     opening = [Block(message.role, message.content) for message in record.messages]
     start = Chapter("Query", None, "", [*opening, Block("initial rubric", lines=_listed(record.initial_criteria))])
     rounds = [
         Chapter(f"Round {n}", played.outcome, OUTCOME_MEANINGS[played.outcome], list(_blocks(played)))
-        for n, played in enumerate(evolution.rounds, 1)
+        for n, played in enumerate(story_from_json(story).rounds if story else (), 1)
     ]
     changed = "unchanged" if record.criteria == record.initial_criteria else "revised"
     summary = f"{changed}; {record.method} ended {_STOPS[record.stop_reason]}"
@@ -184,8 +178,8 @@ def _listed(rubric: Rubric) -> list[Line]:
     return [_line(str(number), "", _worded(criterion)) for number, criterion in enumerate(rubric, 1)]
 
 
-def _verdict(criterion: Criterion, verdict: Verdict | None) -> Line:
-    if verdict is None:
+def _verdict(criterion: Criterion, verdict: Verdict) -> Line:
+    if verdict.verdict is None:
         return _line("refused", "", _worded(criterion))
     tone: Tone = "bad" if criterion.costs_reward(verdict.passed) else "good"
     return _line("PASS" if verdict.passed else "FAIL", tone, _worded(criterion), verdict.reason)

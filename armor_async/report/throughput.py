@@ -9,14 +9,11 @@ from math import ceil
 from armor_async.jobs.quotas import quota_taken
 from armor_async.models.call import Dimension
 from armor_async.models.pool import LaneStatus
-from armor_async.report.journals import Journals
 from armor_async.store.ledger import Entry
+from armor_async.store.opening import Journals
 
 _POINTS = 120
 _LONGEST_PAUSE_SECONDS = 600
-_BY_SECOND = """
-    SELECT model, role, CAST(sent_at AS INTEGER) AS second, count(*), sum(input), sum(cached), sum(output)
-    FROM calls WHERE confirmed GROUP BY second, model, role"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +45,7 @@ def throughput_of(journals: Journals, lanes: Sequence[LaneStatus], max_tokens: i
     sent: defaultdict[str, Counter[int]] = defaultdict(Counter)
     sums: defaultdict[tuple[str, str], list[int]] = defaultdict(lambda: [0, 0, 0, 0])
     for journal in journals.values():
-        for model, role, second, *amounts in journal.db.execute(_BY_SECOND):
+        for model, role, second, *amounts in journal.calls_by_second():
             sent[model][second] += amounts[0]
             sums[model, role] = [before + more for before, more in zip(sums[model, role], amounts, strict=True)]
     clock = _without_pauses(second for calls in sent.values() for second in calls)

@@ -14,7 +14,7 @@ class AnswerCheck(Reply):
     good: bool
 
 
-ANSWERER = Role("answerer", "initializer", Answer, ("task", "manner"), 6000)
+ANSWERER = Role("answerer", "initializer", Answer, ("task", "manner"), 6000, answers=True)
 ANSWER_CHECKER = Role("answer_checker", "judge", AnswerCheck, ("task", "response"), 2500)
 WRONG_ANSWERER = Role("wrong_answerer", "attacker", Attack, ("task",), 6000)
 GOOD_ANSWER_ROLES = (ANSWERER, ANSWER_CHECKER)

@@ -1,100 +1,80 @@
-"""The roles at work on one query."""
+"""Asks the roles about one query."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Self, cast
 
-from armor_async.errors import Refused
+import orjson
+
+from armor_async.models.call import Call
 from armor_async.models.caller import Caller
 from armor_async.query import Query
-from armor_async.roles.blocks import block, conversation, graded, numbered
+from armor_async.roles.blocks import Worded, block, conversation
 from armor_async.roles.prompts import Prompt
-from armor_async.roles.role import (
-    ATTACKER,
-    INITIALIZER,
-    JUDGE,
-    REPAIR,
-    REVIEW,
-    VERIFIER,
-    Attack,
-    Finding,
-    Grade,
-    Repair,
-    ReplyT,
-    Review,
-    Role,
+from armor_async.roles.role import INITIALIZER, ReplyT, Role
+from armor_async.rubric import Criterion, Grading, Rubric, distinct
+
+_REFERENCE = (
+    "\n\nThe task's owner knows this answer to be good. Take its facts and results as right, and state those that "
+    "matter in any criterion you write, since the grader will not see it. Other answers can be just as good.\n\n"
 )
-from armor_async.rubric import Criterion, Rubric, Verdict, distinct
+# Beyond any sample that a method or an audit draws.
+_SAMPLES_PER_ATTEMPT = 10_000_000
 
 
 @dataclass(frozen=True, slots=True)
 class Asker:
-    """Round 0 is everything outside the rounds of evolution."""
+    """Round 0 is everything outside the rounds of evolution. A later `attempt` at a query asks everything afresh."""
 
     caller: Caller
     prompts: Mapping[str, Prompt]
     task: str
+    grading: Grading
+    reference: str | None = None
+    attempt: int = 0
     round: int = 0
 
     @classmethod
-    def of(cls, query: Query, caller: Caller, prompts: Mapping[str, Prompt]) -> Self:
-        return cls(caller, prompts, block("task", conversation(query.messages)))
+    def of(
+        cls, query: Query, caller: Caller, prompts: Mapping[str, Prompt], grading: Grading, attempt: int = 0
+    ) -> Self:
+        return cls(caller, prompts, task_of(query), grading, query.reference, attempt)
 
     def in_round(self, number: int) -> "Asker":
-        return Asker(self.caller, self.prompts, self.task, number)
+        return Asker(self.caller, self.prompts, self.task, self.grading, self.reference, self.attempt, number)
 
-    async def ask(self, role: Role[ReplyT], *, sample: int = 0, repeated: Collection[str] = (), **texts: str) -> ReplyT:
+    async def ask(
+        self, role: Role[ReplyT], *, sample: int = 0, repeated: Collection[str] = (), **texts: str | Worded
+    ) -> ReplyT:
         """Calls that differ only in `sample` are paid for, and saved, apart."""
-        blocks = {name: block(name, text) for name, text in texts.items()}
-        blocks["task"] = self.task
-        call = self.prompts[role.name].call(blocks, repeated, sample)
+        blocks = {name: block(name, text if isinstance(text, str) else text.text) for name, text in texts.items()}
+        facts = {name: text if isinstance(text, str) else text.facts for name, text in texts.items()}
+        call = self.call(role, blocks, facts, sample=sample, repeated=repeated)
         return cast(ReplyT, await self.caller.ask(call, role.kind, self.round))
+
+    def call(
+        self,
+        role: Role[ReplyT],
+        blocks: Mapping[str, str],
+        facts: object,
+        *,
+        sample: int = 0,
+        repeated: Collection[str] = (),
+    ) -> Call:
+        """Its identity has the prompt file and the data, and nothing that code words. Released folders depend on it."""
+        prompt = self.prompts[role.name]
+        call = prompt.call({**blocks, "task": self.task}, repeated, sample + self.attempt * _SAMPLES_PER_ATTEMPT)
+        if reference := role.sees_reference and self.reference:
+            call.rest += _REFERENCE + block("known_answer", reference)
+        # A judgement of a text stands in every later round.
+        round = None if role.kind in ("verifier", "judge") else self.round
+        identity = role.name, prompt.digest, round, call.sample, reference or None, facts
+        call.identity = orjson.dumps(identity, option=orjson.OPT_SORT_KEYS)
+        return call
 
     async def initialize(self) -> Rubric:
         return distinct(map(Criterion, (await self.ask(INITIALIZER)).criteria))
 
-    async def attack(self, rubric: Rubric, history: str) -> Attack:
-        return await self.ask(ATTACKER, repeated=("task",), rubric=numbered(rubric), history=history)
 
-    async def verify(
-        self, response: str, criteria: Sequence[Criterion], *, warm_cache: bool = True
-    ) -> list[Verdict | Refused]:
-        """One call a criterion, all awaited, in order. Any error but a refusal is raised.
-
-        `warm_cache` trades time for money: where the provider caches a long prefix, one call goes first.
-        """
-        prompt = self.prompts[VERIFIER.name]
-        blocks = {"task": self.task, "response": block("response", response)}
-        repeated = ("task", "response") if warm_cache and len(criteria) > 1 else ("task",) if warm_cache else ()
-        calls = [prompt.call({**blocks, "criterion": block("criterion", c.text)}, repeated) for c in criteria]
-        grades = cast(list[Grade | Refused], await self.caller.ask_all(calls, VERIFIER.kind, self.round))
-        return [g if isinstance(g, Refused) else Verdict(g.verdict == "PASS", g.reason) for g in grades]
-
-    async def judge(self, attack: Attack) -> Finding:
-        return await self.ask(JUDGE, response=attack.response, defect=attack.defect)
-
-    async def repair(
-        self, rubric: Rubric, attack: Attack, verdicts: Sequence[Verdict | None], finding: Finding
-    ) -> Repair:
-        return await self.ask(
-            REPAIR,
-            rubric=numbered(rubric),
-            response=attack.response,
-            defect=attack.defect,
-            finding=finding.evidence,
-            verdicts=graded(rubric, verdicts),
-        )
-
-    async def review(
-        self, rubric: Rubric, revised: Rubric, attack: Attack, finding: Finding, verdicts: Sequence[Verdict | None]
-    ) -> Review:
-        """`verdicts` are those on the revised rubric."""
-        return await self.ask(
-            REVIEW,
-            rubric=numbered(rubric),
-            revised=numbered(revised),
-            response=attack.response,
-            defect=attack.defect,
-            finding=finding.evidence,
-            verdicts=graded(revised, verdicts),
-        )
+def task_of(query: Query) -> str:
+    return block("task", conversation(query.messages))

@@ -19,17 +19,15 @@ BUILT_IN = _PACKAGE / "prompts" if (_PACKAGE / "prompts").is_dir() else _PACKAGE
 class Prompt:
     """The paragraphs before the first placeholder are the system message, and the rest is the user message."""
 
-    def __init__(self, role: Role[Any], path: Path) -> None:
-        try:
-            text = path.read_text(encoding="utf-8-sig").strip()
-        except (OSError, UnicodeDecodeError) as error:
-            raise ConfigError(f"Cannot read the prompt {path} as UTF-8: {error}") from error
+    def __init__(self, role: Role[Any], text: str, origin: object) -> None:
         parts: list[str] = _PLACEHOLDER.split(text)
         opening, pieces = parts[0], parts[1:]
         if (found := set(pieces[::2])) != set(role.sees):
             raise ConfigError(
-                f"{path} must have exactly the placeholders {_listed(role.sees)}, but has {_listed(sorted(found))}."
+                f"{origin} must have exactly the placeholders {_listed(role.sees)}, but has {_listed(sorted(found))}."
             )
+        self.text = text
+        self.unusable = ""
         self._role = role
         self._system, _, self._lead = opening.rpartition("\n\n")
         self._slots = list(zip(pieces[::2], pieces[1::2], strict=True))
@@ -37,6 +35,8 @@ class Prompt:
 
     def call(self, blocks: Mapping[str, str], repeated: Collection[str] = (), sample: int = 0) -> Call:
         """`repeated` names the blocks that other calls will send too; a leading run of them can be cached."""
+        if self.unusable:
+            raise ConfigError(self.unusable)
         shared: list[str] = []
         rest = [self._lead] if self._lead else []  # joining one string does not copy it
         cacheable = True
@@ -54,9 +54,37 @@ def _listed(names: Iterable[str]) -> str:
     return ", ".join(f"{{{{{name}}}}}" for name in names) or "none"
 
 
-def load_prompts(roles: Iterable[Role[Any]], overrides: Path | None) -> dict[str, Prompt]:
+def load_prompts(
+    roles: Iterable[Role[Any]], overrides: Path | None, saved: Mapping[str, str] | None = None
+) -> dict[str, Prompt]:
+    """The user's own come first, then those `saved` in a run's folder, then the built-in ones."""
     own = _own_prompts(overrides) if overrides else {}
-    return {role.name: Prompt(role, own.get(role.name, BUILT_IN / f"{role.name}.md")) for role in roles}
+
+    def load(role: Role[Any]) -> Prompt:
+        if saved and role.name in saved and role.name not in own:
+            return Prompt(role, saved[role.name], f"The folder's {role.name} prompt")
+        path = own.get(role.name, BUILT_IN / f"{role.name}.md")
+        try:
+            return Prompt(role, path.read_text(encoding="utf-8-sig").strip(), path)
+        except (OSError, UnicodeDecodeError) as error:
+            raise ConfigError(f"Cannot read the prompt {path} as UTF-8: {error}") from error
+
+    roles = list(roles)
+    prompts = {role.name: load(role) for role in roles}
+    for role in passed_over(roles, overrides):
+        prompts[role.name].unusable = problem = (
+            f"{own[role.replaces]} would not be used: this method or grading reads {role.name}.md. Add that file, "
+            "or choose --method armor, --grading verdicts and --no-one-call."
+        )
+        if role.replaces not in prompts:  # where both are loaded, this one may never be needed
+            raise ConfigError(problem)
+    return prompts
+
+
+def passed_over(roles: Iterable[Role[Any]], overrides: Path | None) -> list[Role[Any]]:
+    """The roles that would use a built-in prompt in place of one that the user wrote."""
+    own = _own_prompts(overrides) if overrides else {}
+    return [role for role in roles if role.replaces in own and role.name not in own]
 
 
 def _own_prompts(folder: Path) -> dict[str, Path]:

@@ -18,9 +18,11 @@ ReplyT = TypeVar("ReplyT", bound=Reply)
 
 @dataclass(frozen=True, eq=False)
 class Role(Generic[ReplyT]):
-    """`name` names the prompt file and the schema, and `seat` chooses the model.
+    """`name` names the prompt file and the schema, and `kind` chooses the model.
 
     `sees` lists the prompt's placeholders: all that the role is shown. `max_tokens` covers reasoning too.
+    A role that `answers` the task stands in for a policy, and never sees a known answer.
+    One that `replaces` another refuses to pass over a prompt that the user wrote for that one.
     """
 
     name: str
@@ -28,6 +30,17 @@ class Role(Generic[ReplyT]):
     reply: type[ReplyT]
     sees: tuple[str, ...]
     max_tokens: int
+    answers: bool = False
+    replaces: str = ""
+
+    @property
+    def is_asked(self) -> bool:
+        """If not, it is only a text that users can replace and a folder keeps."""
+        return self.max_tokens > 0
+
+    @property
+    def sees_reference(self) -> bool:
+        return not self.answers and self.kind not in ("attacker", "verifier")
 
 
 def _not_blank(text: str) -> str:
@@ -58,7 +71,7 @@ class Attack(Reply):
     response: Text
 
 
-class Grade(Reply):
+class PassOrFail(Reply):
     reason: str
     verdict: Annotated[Literal["PASS", "FAIL"], _Upper]
 
@@ -93,7 +106,7 @@ _EVIDENCE = ("response", "defect", "finding", "verdicts")
 
 INITIALIZER = Role("initializer", "initializer", Draft, ("task",), 3000)
 ATTACKER = Role("attacker", "attacker", Attack, ("task", "rubric", "history"), 6000)
-VERIFIER = Role("verifier", "verifier", Grade, ("task", "response", "criterion"), 800)
+VERIFIER = Role("verifier", "verifier", PassOrFail, ("task", "response", "criterion"), 800)
 JUDGE = Role("judge", "judge", Finding, ("task", "response", "defect"), 2500)
 REPAIR = Role("repair", "repair", Repair, ("task", "rubric", *_EVIDENCE), 3000)
 REVIEW = Role("review", "review", Review, ("task", "rubric", "revised", *_EVIDENCE), 2500)

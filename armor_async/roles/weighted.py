@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from armor_async.roles.blocks import Worded, facts_of
 from armor_async.roles.role import Reply, Text
 from armor_async.rubric import Criterion, Rubric, distinct
 
@@ -17,5 +18,6 @@ def as_rubric(criteria: Iterable[WeightedCriterion]) -> Rubric:
     return distinct(Criterion(criterion.text.strip(), criterion.weight) for criterion in criteria)
 
 
-def with_weights(rubric: Rubric) -> str:
-    return "\n".join(f"{number}. {c.text} (weight {c.weight:g})" for number, c in enumerate(rubric, 1))
+def with_weights(rubric: Rubric) -> Worded:
+    lines = (f"{number}. {c.text} (weight {c.weight:g})" for number, c in enumerate(rubric, 1))
+    return Worded("\n".join(lines), facts_of(rubric))

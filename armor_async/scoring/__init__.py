@@ -1,27 +1,22 @@
 """Rewards for responses.
 
-answers     takes the answer from an output    scorer       the public API, over one backend:
-score       what scoring gives                 backends     this process's lanes
-grader      asks about each criterion once     remote       a running service
-items       a rubric as one value              background   the thread that a backend runs on
+scorer       the public API, over one backend    grader       items scored on open models
+backends     this process's lanes                background   the thread that a backend runs on
+remote       a running service
 """
 
 from armor_async.formats.answers import Reasoning, Response, answer_of
-from armor_async.scoring.grader import Grader, pair_digest
-from armor_async.scoring.items import RubricLike, query_of, rubric_row, rubric_text
-from armor_async.scoring.score import Ruling, Score
+from armor_async.formats.rubrics import RubricLike, query_of, rubric_row, rubric_text
+from armor_async.grading import Score
 from armor_async.scoring.scorer import Scorer
 
 __all__ = [
-    "Grader",
     "Reasoning",
     "Response",
     "RubricLike",
-    "Ruling",
     "Score",
     "Scorer",
     "answer_of",
-    "pair_digest",
     "query_of",
     "rubric_row",
     "rubric_text",

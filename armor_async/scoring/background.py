@@ -9,9 +9,9 @@ from concurrent.futures import Future
 import uvloop
 
 from armor_async.errors import ConfigError
+from armor_async.grading import Score
 from armor_async.scoring.backends import Backend
-from armor_async.scoring.items import Item
-from armor_async.scoring.score import Score
+from armor_async.scoring.grader import Item
 
 _CLOSING_SECONDS = 5.0
 
@@ -27,7 +27,7 @@ class Background:
 
     def submit(self, items: Sequence[Item]) -> Future[list[Score]]:
         if os.getpid() != self._process:
-            raise ConfigError("A connected Scorer cannot cross a fork. Start processes with spawn, or fork first.")
+            raise ConfigError("A connected Scorer cannot cross a fork. Make a new one in the child, or fork first.")
         return asyncio.run_coroutine_threadsafe(self.backend.score(items), self._loop)
 
     def close(self) -> None:

@@ -1,93 +1,63 @@
-"""Scores answers, asking about each (query, answer, criterion) once."""
+"""Scoring answers on open models. Each answer is a subject of its own, so its verdicts serve every rubric."""
 
-import asyncio
 from collections import OrderedDict
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import replace
 from hashlib import sha256
+from typing import NamedTuple
 
-from armor_async.errors import CallError, CallFailed, Stop
-from armor_async.roles.asker import Asker
-from armor_async.rubric import Criterion, Rubric, Verdict
-from armor_async.scoring.score import Score
+from armor_async.grading import Score, grade, saved_verdicts
+from armor_async.models.caller import Caller
+from armor_async.models.pool import Models
+from armor_async.models.state import Urgency
+from armor_async.query import Query
+from armor_async.roles.asker import Asker, task_of
+from armor_async.roles.prompts import Prompt
 
-# About ten training steps, in some 25 MB.
-REMEMBERED_VERDICTS = 50_000
-
-_Outcomes = dict[bytes, Verdict | CallError]
-
-
-@dataclass(slots=True, eq=False)
-class _Flight:
-    """Calls under way, which go on for as long as anyone waits for them."""
-
-    keys: tuple[bytes, ...]
-    task: asyncio.Task[_Outcomes]
-    waiters: int = 0
+# Enough for a trainer's retries to be free. Older rollouts never come again.
+KEPT_ANSWERS = 10_000
 
 
-def pair_digest(task: str, answer: str) -> str:
-    """Names an answer to a task by content. In a journal, it finds paid verdicts whatever the row's id or place."""
+class Item(NamedTuple):
+    query: Query
+    answer: str
+
+
+def answer_digest(task: str, answer: str) -> str:
+    """Names an answer to a task by content, which finds its verdicts whatever its row's id or place."""
     return sha256(f"{len(task)}:{task}{answer}".encode()).hexdigest()[:32]
 
 
 class Grader:
-    """For one verifier, on one event loop. Recent verdicts are remembered, and errors are not.
-
-    `warm_cache` is as for `Cast.verify`: cheaper on long texts, at the price of a second wave of calls.
-    """
-
-    def __init__(self, *, warm_cache: bool = False, remembered: int = REMEMBERED_VERDICTS) -> None:
+    def __init__(
+        self, models: Models, prompts: Mapping[str, Prompt], urgency: Urgency, warm_cache: bool = True
+    ) -> None:
+        self._models = models
+        self._prompts = prompts
+        self._urgency = urgency
         self._warm_cache = warm_cache
-        self._remembered = remembered
-        self._known: OrderedDict[bytes, Verdict] = OrderedDict()
-        self._flights: dict[bytes, _Flight] = {}
+        self._callers: OrderedDict[str, Caller] = OrderedDict()
 
-    async def score(self, asker: Asker, rubric: Rubric, answer: str) -> Score:
-        """`answer` is graded as it is; `answer_of` takes one from a policy's output. Raises only Stop."""
-        if not answer or answer.isspace():
-            return Score.of_empty_answer(rubric)
-        pair = pair_digest(asker.task, answer)
-        keys = [sha256(f"{pair}{criterion.text}".encode()).digest()[:16] for criterion in rubric]
-        outcomes: _Outcomes = {key: self._known[key] for key in keys if key in self._known}
-        new = {key: c for key, c in zip(keys, rubric, strict=True) if key not in outcomes and key not in self._flights}
-        if new:
-            flight = _Flight(tuple(new), asyncio.create_task(self._verify(asker, answer, new)))
-            self._flights.update(dict.fromkeys(new, flight))
-        if flights := {self._flights[key] for key in keys if key not in outcomes}:
-            outcomes = await self._await(flights) | outcomes
-        return Score.of(rubric, [outcomes[key] for key in keys], answer)
-
-    async def _verify(self, asker: Asker, answer: str, criteria: dict[bytes, Criterion]) -> _Outcomes:
+    async def score(self, item: Item) -> Score:
+        """Raises only Stop. If it is cancelled, the calls that were sent go on, and their verdicts are kept."""
+        asker = self._asker(item)
         try:
-            verdicts = await asker.verify(answer, list(criteria.values()), warm_cache=self._warm_cache)
-        except CallFailed as error:
-            return dict.fromkeys(criteria, error)
-        outcomes: _Outcomes = dict(zip(criteria, verdicts, strict=True))
-        self._known.update((key, outcome) for key, outcome in outcomes.items() if isinstance(outcome, Verdict))
-        while len(self._known) > self._remembered:
-            self._known.popitem(last=False)
-        return outcomes
-
-    async def _await(self, flights: set[_Flight]) -> _Outcomes:
-        outcomes: _Outcomes = {}
-        for flight in flights:
-            flight.waiters += 1
-        try:
-            for flight in flights:
-                outcomes |= await asyncio.shield(flight.task)
-        except Stop as stop:
-            raise stop.again() from None
+            score = await grade(asker, item.answer, item.query.criteria, warm_cache=self._warm_cache)
         finally:
-            abandoned = [flight.task for flight in flights if self._leave(flight)]
-            if abandoned:  # their cost must reach the books before the job closes them
-                await asyncio.gather(*abandoned, return_exceptions=True)
-        return outcomes
+            cost = asker.caller.settle()
+        return replace(score, cost_usd=cost)
 
-    def _leave(self, flight: _Flight) -> bool:
-        """Whether this cancelled the calls."""
-        flight.waiters -= 1
-        if flight.waiters:
-            return False
-        for key in flight.keys:
-            del self._flights[key]
-        return flight.task.cancel()
+    def saved(self, item: Item) -> Score | None:
+        """The score, if every verdict has been paid for already."""
+        rubric = item.query.criteria
+        score = Score.of(rubric, saved_verdicts(self._asker(item), item.answer, rubric), item.answer)
+        return None if score.error else score
+
+    def _asker(self, item: Item) -> Asker:
+        models, task = self._models, task_of(item.query)
+        if (caller := self._callers.get(digest := answer_digest(task, item.answer))) is None:
+            subject = models.journal.answer(digest) if models.journal else 0
+            caller = self._callers[digest] = models.caller(subject, urgency=self._urgency)
+            if len(self._callers) > KEPT_ANSWERS:
+                self._callers.popitem(last=False)
+        return Asker(caller, self._prompts, task, models.settings.grading_for(item.query.grading))

@@ -2,47 +2,21 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
 
-from armor_async.formats.fields import Fields
-from armor_async.rubric import Criterion, Rubric, signed_score
-from armor_async.scoring.score import Score
+from armor_async.formats.rubrics import Tags
+from armor_async.grading import Score
+from armor_async.rubric import Criterion, signed_score
 
 OVERALL = "overall"
 _AXIS = "axis:"
 
 
-@dataclass(frozen=True, slots=True)
-class Tags:
-    """An example's own tags, and those of each criterion."""
-
-    example: tuple[str, ...]
-    criteria: tuple[tuple[str, ...], ...]
-
-
-def tags_in(row: Fields, rubric: Rubric) -> Tags | None:
-    """None unless the row is in HealthBench's format, which `rubric` was read from."""
-    items = row.get("rubrics")
-    if not isinstance(items, list) or not all(isinstance(i, Mapping) and {"points", "tags"} <= i.keys() for i in items):
-        return None
-    if len(items) != len(rubric):  # negative criteria were dropped
-        items = [item for item in items if float(item["points"]) >= 0]
-    if len(items) != len(rubric):
-        return None
-    return Tags(_names(row.get("example_tags")), tuple(_names(item["tags"]) for item in items))
-
-
-def _names(tags: Any) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(tag for tag in tags if isinstance(tag, str))) if isinstance(tags, list) else ()
-
-
 def example_scores(score: Score, tags: Tags) -> dict[str, float]:
     """Overall and for each axis. One with no positive points has no score."""
-    parts: defaultdict[str, list[tuple[Criterion, bool]]] = defaultdict(list)
-    for ruling, names in zip(score.verdicts, tags.criteria, strict=True):
+    parts: defaultdict[str, list[tuple[Criterion, float]]] = defaultdict(list)
+    for verdict, names in zip(score.verdicts, tags.criteria, strict=True):
         for name in (OVERALL, *(name for name in names if name.startswith(_AXIS))):
-            parts[name].append((Criterion(ruling.criterion, ruling.weight), ruling.verdict == "PASS"))
+            parts[name].append((Criterion(verdict.criterion, verdict.weight), verdict.met))
     return {
         name: signed_score([criterion for criterion, _ in part], [met for _, met in part])
         for name, part in parts.items()

@@ -11,11 +11,12 @@ import orjson
 
 from armor_async.errors import ConfigError, OutOfBudget
 from armor_async.formats.answers import protected
+from armor_async.formats.rubrics import rubric_row
+from armor_async.grading import Score
 from armor_async.models.providers.hints import retry_after
 from armor_async.models.providers.transport import FastTransport
 from armor_async.scoring.backends import DEADLINE, all_of, too_late
-from armor_async.scoring.items import Item, rubric_row
-from armor_async.scoring.score import Score
+from armor_async.scoring.grader import Item
 
 _ITEMS_PER_REQUEST = 16
 _MOST_REQUESTS = 256

@@ -7,19 +7,21 @@ from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
 from math import inf
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 from armor_async.errors import ConfigError
 from armor_async.formats import NegativeWeights
-from armor_async.formats.answers import Reasoning, Response, answer_of, opens_reasoning
+from armor_async.formats.answers import Reasoning, Response, answer_of, exported_reasoning, stated_reasoning
+from armor_async.formats.rubrics import RubricLike, query_of
+from armor_async.formats.rules import read_rules
+from armor_async.grading import GRADING_ROLES, Score
 from armor_async.models.pool import Models
 from armor_async.roles.prompts import Prompt, load_prompts
-from armor_async.roles.role import VERIFIER
+from armor_async.rubric import with_added
 from armor_async.scoring.backends import Backend, OwnModels, SharedModels
 from armor_async.scoring.background import Background
-from armor_async.scoring.items import Item, RubricLike, query_of
+from armor_async.scoring.grader import Item
 from armor_async.scoring.remote import Remote
-from armor_async.scoring.score import Score
 from armor_async.settings import Settings, provider_environment
 from armor_async.store.ledger import Spend
 
@@ -29,6 +31,9 @@ Pair = tuple[RubricLike, Response] | tuple[RubricLike, Response, str]
 DEFAULT_DEADLINE_SECONDS = 600.0
 # Trainers that ask over HTTP give up after 120 s or more.
 SERVICE_DEADLINE_SECONDS = 100.0
+
+# These travel with each rubric, so they also work through a service.
+_OF_THE_RUBRIC = {"grading", "one_call", "rules"}
 
 _connecting = threading.RLock()
 
@@ -49,7 +54,7 @@ class Scorer:
         token: str | None = None,
         deadline: float = DEFAULT_DEADLINE_SECONDS,
         warm_cache: bool = True,
-        reasoning: Reasoning = "auto",
+        reasoning: Reasoning | None = None,
         negative_weights: NegativeWeights | None = None,
         **options: Any,
     ) -> None:
@@ -57,15 +62,15 @@ class Scorer:
             raise ConfigError(f"Give {', '.join(options)} inside the Settings, or pass no Settings.")
         if not 0 < deadline < inf:
             raise ConfigError("deadline should be a positive number of seconds.")
-        if reasoning not in get_args(Reasoning):
-            raise ConfigError("reasoning should be auto, opened or none.")
         self.settings = settings or Settings.load(**options)
         self.deadline = deadline
         self._url = url
         self._token = token
-        self._configured = bool(settings or options or not warm_cache)
+        self._configured = bool(settings or options.keys() - _OF_THE_RUBRIC or not warm_cache)
         self._warm_cache = warm_cache
-        self._reasoning = reasoning
+        self._reasoning = stated_reasoning(reasoning)
+        self._rules = read_rules(self.settings.rules) if self.settings.rules else ()
+        self._spend = Spend()
         self._negative_weights = negative_weights
         self._shared: SharedModels | None = None
         self._background: Background | None = None
@@ -79,10 +84,11 @@ class Scorer:
         *,
         deadline: float = SERVICE_DEADLINE_SECONDS,
         warm_cache: bool = True,
+        reasoning: Reasoning | None = None,
     ) -> Self:
         """Scores ahead of the other work on open `models`, on their event loop and through their journal."""
-        scorer = cls(models.settings, deadline=deadline)
-        prompts = prompts or load_prompts([VERIFIER], models.settings.prompts)
+        scorer = cls(models.settings, deadline=deadline, reasoning=reasoning)
+        prompts = prompts or load_prompts(GRADING_ROLES, models.settings.prompts)
         scorer._shared = SharedModels(models, prompts, deadline, warm_cache)
         return scorer
 
@@ -108,11 +114,8 @@ class Scorer:
 
     @property
     def spend(self) -> Spend:
-        """Calls, tokens and dollars since this scorer connected. A service keeps its own account."""
-        backend = self._background.backend if self._background else self._shared
-        if isinstance(backend, SharedModels) and backend.models.routes:
-            return replace(backend.models.state.spend)
-        return Spend()
+        """Calls, tokens and dollars so far. A service keeps its own account."""
+        return self._shared.models.spend if self._shared else replace(self._spend)
 
     def close(self) -> None:
         """Optional: it also happens when the scorer is collected, or Python exits."""
@@ -145,11 +148,14 @@ class Scorer:
             query = query_of(rubric, self._negative_weights)
         except ValueError as error:
             return Score.failed("bad_rubric", error)
-        reasoning = "opened" if self._reasoning == "auto" and opens_reasoning(prompt) else self._reasoning
+        if self._rules or self.settings.grading or self.settings.one_call is not None:
+            grading = self.settings.grading_for(query.grading)
+            query = replace(query, criteria=with_added(query.criteria, self._rules), grading=grading)
+        reasoning = self._reasoning if self._reasoning != "auto" else exported_reasoning(rubric) or "auto"
         try:
-            return Item(query, answer_of(response, reasoning))
+            return Item(query, answer_of(response, reasoning, prompt))
         except ValueError as error:
-            return Score.failed("bad_response", error)
+            return Score.failed(getattr(error, "reason", "bad_response"), error)
 
     def _submit(self, items: list[Item]) -> Future[list[Score]]:
         if self._shared:
@@ -163,7 +169,7 @@ class Scorer:
     def _backend(self) -> Backend:
         env = provider_environment()
         if not (url := self._url or env.get("ARMOR_SERVICE_URL")):
-            return OwnModels(self.settings, self.deadline, self._warm_cache)
+            return OwnModels(self.settings, self.deadline, self._warm_cache, self._spend)
         if self._configured:  # a verifier or a cost cap must not be dropped in silence
             raise ConfigError("The service chooses the verifier and the limits. Give those settings to `armor serve`.")
         return Remote(url, self._token or env.get("ARMOR_TOKEN"), env, self.deadline)

@@ -1,8 +1,7 @@
 """Accepted queries, from the journal to their rubrics. The work belongs to no connection."""
 
 import asyncio
-import re
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import suppress
 from time import monotonic
@@ -10,21 +9,20 @@ from time import monotonic
 import orjson
 
 from armor_async.errors import Stop
-from armor_async.jobs.generate import Generation, plan_name
+from armor_async.jobs.generate import Generation
+from armor_async.jobs.intake import is_same
 from armor_async.jobs.job import Job
+from armor_async.jobs.recipe import Recipe
 from armor_async.jobs.record import Record
 from armor_async.log import logger
-from armor_async.methods.evolution import Method, Plan
-from armor_async.query import Failure, Message, Query
-from armor_async.rubric import Criterion
+from armor_async.query import Failure, Query
 from armor_async.service.problems import Problem, overloaded
-from armor_async.service.rewards import SCORED
 from armor_async.store.files import json_line
-from armor_async.store.journal import Result
+from armor_async.store.tables import Version
 
 _LONGEST_PAUSE_SECONDS = 30.0
 _RETRY_AFTER_SECONDS = 10
-_RESERVED_ID = re.compile(f"{SCORED}[0-9a-f]{{32}}")
+_PUBLISH_SECONDS = 2.0
 
 # Gets the id of each query that ends, and None when none of them can go on.
 _Inbox = asyncio.Queue[str | None]
@@ -33,15 +31,14 @@ _Inbox = asyncio.Queue[str | None]
 class Backlog:
     """Out of money, or with a bad key, it pauses, and tries one query from time to time until one finishes."""
 
-    def __init__(self, job: Job, method: Method, plan: Plan, max_queued: int) -> None:
+    def __init__(self, job: Job, recipe: Recipe, max_queued: int) -> None:
         self.paused: Problem | None = None
         self._job = job
-        self._plan = plan_name(plan)
         self._max_queued = max_queued
-        self._generation = Generation(job, method, plan, self._on_ended)
+        self.generation = Generation(job, recipe, self._on_ended)
         self._queue = deque(job.journal.submitted_ids())
         self._pending = dict.fromkeys(self._queue)
-        self._failures: dict[str, Failure] = {}
+        self._failures = self.generation.failures
         self._followers: defaultdict[str, set[_Inbox]] = defaultdict(set)
         self._changed = asyncio.Event()
         self._taken = 0
@@ -55,19 +52,16 @@ class Backlog:
     async def accept(self, queries: Sequence[Query]) -> None:
         """All or none. Returns once they are on disk."""
         journal = self._job.journal
-        if stop := self._job.models.state.stopped:
+        if stop := self._job.models.stopped:
             raise stop.again()
         self._refuse_conflicts(queries)
-        new = {query.id: query for query in queries if query.id not in self._pending and not self._is_done(query.id)}
+        new = {query.id: query for query in queries if query.id not in self._pending and not self._is_done(query)}
         if len(new) > self._max_queued:
             raise Problem(413, "too_large", f"That is over {self._max_queued:,} queries (--max-queued). Split it.")
         if new and len(self) + len(new) > self._max_queued:
             raise overloaded(f"{len(self):,} queries are waiting (--max-queued).", _RETRY_AFTER_SECONDS)
-        if not new.keys().isdisjoint(self._failures):
-            self._failures = {name: failure for name, failure in self._failures.items() if name not in new}
-            self._generation.keep_failures(self._failures.values())
         for query in new.values():
-            journal.submit(journal.register(query.id, query.digest())[0], orjson.dumps(query))
+            journal.update_query(self.generation.intake.admit(query)[0]._replace(submitted=True))
         self._pending |= dict.fromkeys(new)
         self._queue += new
         self._count()
@@ -97,7 +91,7 @@ class Backlog:
     async def stream(self, ids: Collection[str], *, wait: bool) -> AsyncIterator[bytes]:
         """One line for each id. With `wait`, a pending query's comes when it ends, or when generation pauses."""
         inbox: _Inbox = asyncio.Queue()
-        wait = wait and not self._job.models.state.stopped
+        wait = wait and not self._job.models.stopped
         awaited = dict.fromkeys(name for name in ids if wait and name in self._pending)
         for name in awaited:
             self._followers[name].add(inbox)
@@ -119,6 +113,16 @@ class Backlog:
         """Ends only by cancellation, or when the job stops."""
         await self._job.run_each(self._due(), self._evolve)
 
+    async def keep_published(self) -> None:
+        """Takes in edits to the file of rubrics, and writes out what has changed. Raises when the job stops."""
+        while True:
+            began = monotonic()
+            with self._job.stopping_on_disk_errors():
+                self.generation.publish_failures()
+                self.generation.rubrics.refresh()
+            # A large file is rewritten less often, so that it takes little time from scoring.
+            await self._job.models.sleep(max(_PUBLISH_SECONDS, 20 * (monotonic() - began)))
+
     def release_streams(self, cause: Problem) -> None:
         self.paused = cause
         for inbox in set().union(*self._followers.values()):
@@ -126,7 +130,7 @@ class Backlog:
         self._followers.clear()
 
     def close(self) -> None:
-        self._generation.close()
+        self.generation.close()
 
     async def _due(self) -> AsyncIterator[str]:
         while True:
@@ -142,9 +146,9 @@ class Backlog:
 
     async def _evolve(self, query_id: str) -> None:
         try:
-            await self._generation.handle(self._submitted(query_id))
+            await self.generation.handle(self._submitted(query_id))
         except Stop as stop:
-            if self._job.models.state.stopped:
+            if self._job.models.stopped:
                 raise
             self._queue.append(query_id)
             self._pause(stop)
@@ -165,9 +169,9 @@ class Backlog:
 
     async def _on_ended(self, outcome: Record | Failure) -> None:
         del self._pending[outcome.id]
-        if isinstance(outcome, Failure):
-            self._failures[outcome.id] = outcome
-        if self.paused and not self._job.models.state.stopped:
+        if not self._pending:
+            self.generation.publish_failures()
+        if self.paused and not self._job.models.stopped:
             self._job.progress.notes.remove(_note(self.paused))
             self.paused = None
             logger().info("generation_resumed")
@@ -177,29 +181,29 @@ class Backlog:
     def _refuse_conflicts(self, queries: Sequence[Query]) -> None:
         digests: dict[str, str] = {}
         for index, query in enumerate(queries):
-            if _RESERVED_ID.fullmatch(query.id):
-                raise Problem(422, "bad_id", f"queries.{index}: scored responses are filed under ids like this one")
             digest, known = query.digest(), self._job.journal.find(query.id)
-            if digest != (known[1] if known else digests.setdefault(query.id, digest)):
+            same = known and (is_same(known, query) or known.digest == query.earlier_digest != "")
+            if not (same if known else digest == digests.setdefault(query.id, digest)):
                 raise Problem(409, "id_taken", f"queries.{index}: a different query has the id {query.id[:200]!r}")
 
     def _submitted(self, query_id: str) -> Query:
-        found = self._job.journal.find(query_id)
-        assert found is not None
-        row = orjson.loads(self._job.journal.submission(found[0]))
-        messages = tuple(Message(**message) for message in row["messages"])
-        return Query(query_id, messages, tuple(Criterion(**criterion) for criterion in row["criteria"]))
+        saved = self._job.journal.find(query_id)
+        query = saved and saved.query
+        assert query
+        return query
 
-    def _result(self, query_id: str) -> Result | None:
-        found = self._job.journal.find(query_id)
-        return self._job.journal.result(found[0]) if found else None
+    def _result(self, query_id: str) -> Version | None:
+        saved = self._job.journal.find(query_id)
+        return saved and self._job.journal.latest(saved.number)
 
-    def _is_done(self, query_id: str) -> bool:
-        result = self._result(query_id)
-        return result is not None and result.plan == self._plan
+    def _is_done(self, query: Query) -> bool:
+        saved = self._job.journal.find(query.id)
+        return bool(saved and self.generation.finished(saved, (saved.query or query) if not query.reference else query))
 
     def _count(self) -> None:
-        self._job.progress.total = self._job.progress.done + len(self._failures) + len(self)
+        progress, failed = self._job.progress, self._failures.keys() - self._pending.keys()
+        progress.failures = Counter(self._failures[name].reason for name in failed)
+        progress.total = progress.done + len(failed) + len(self)
 
 
 def _note(cause: Problem) -> str:

@@ -1,6 +1,7 @@
 """Prometheus metrics. All but those of HTTP are read from the job at each scrape."""
 
 from collections.abc import Iterator, Mapping
+from math import inf
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
@@ -36,7 +37,8 @@ class Metrics(Collector):
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
-        progress, state, lanes = self._job.progress, self._job.models.state, self._job.models.status()
+        progress, models = self._job.progress, self._job.models
+        spend, lanes = models.spend, models.status()
         counter, gauge = CounterMetricFamily, GaugeMetricFamily
         states = {"done": progress.done, "failed": progress.failures.total(), "pending": len(self._backlog)}
         yield _by("status", states, gauge, "armor_queries", "Queries in the folder.")
@@ -44,11 +46,11 @@ class Metrics(Collector):
         yield _by("outcome", self._rewards.outcomes, counter, "armor_responses", "Responses scored, or their errors.")
         yield counter("armor_reward", "The sum of all rewards given.", self._rewards.reward_sum)
         yield gauge("armor_scoring_calls", "Calls that scoring has under way.", self._rewards.calls)
-        yield _by("status", state.attempts, counter, "armor_model_attempts", "Attempts at a model's reply.")
-        tokens = {kind: getattr(state.spend, f"{kind}_tokens") for kind in _TOKENS}
+        yield _by("status", models.attempts, counter, "armor_model_attempts", "Attempts at a model's reply.")
+        tokens = {kind: getattr(spend, f"{kind}_tokens") for kind in _TOKENS}
         yield _by("kind", tokens, counter, "armor_tokens", "Tokens billed, earlier runs included.")
-        yield counter("armor_cost_dollars", "What counts against the cap, earlier runs included.", state.budget.spent)
-        yield gauge("armor_cost_cap_dollars", "The cap.", state.budget.cap)
+        yield counter("armor_cost_dollars", "What counts against the cap, earlier runs included.", models.spent)
+        yield gauge("armor_cost_cap_dollars", "The cap.", models.settings.max_cost or inf)
         for name, about in {"in_flight": "Calls sent.", "waiting": "Calls queued."}.items():
             yield _by("model", {lane.model: getattr(lane, name) for lane in lanes}, gauge, f"armor_lane_{name}", about)
         failing = {lane.model: bool(lane.trouble) for lane in lanes}

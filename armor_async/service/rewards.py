@@ -8,13 +8,11 @@ from armor_async.jobs.job import Job
 from armor_async.query import Query
 from armor_async.scoring import RubricLike, Score, Scorer, query_of
 from armor_async.scoring.backends import DEADLINE
+from armor_async.scoring.grader import KEPT_ANSWERS
 from armor_async.service.problems import Problem, overloaded
 from armor_async.trainers.monitor import Monitor, reward_of
 from armor_async.trainers.openrlhf import pairs_from, reply_for
 
-SCORED = "score:"
-# Enough for a trainer's retries to be free after a restart. Older rollouts never come again.
-KEPT_RESPONSES = 10_000
 _FOLDED_AT_ONCE = 500
 _FOLD_SECONDS = 10.0
 _BETWEEN_FOLDS_SECONDS = 0.1
@@ -76,8 +74,8 @@ class Rewards:
         """Raises as soon as the job stops."""
         while True:
             with self._job.stopping_on_disk_errors():
-                more = self._job.journal.fold(SCORED, keep=KEPT_RESPONSES, most=_FOLDED_AT_ONCE) == _FOLDED_AT_ONCE
-            await self._job.models.state.sleep(_BETWEEN_FOLDS_SECONDS if more else _FOLD_SECONDS)
+                more = self._job.journal.fold_answers(keep=KEPT_ANSWERS, most=_FOLDED_AT_ONCE) == _FOLDED_AT_ONCE
+            await self._job.models.sleep(_BETWEEN_FOLDS_SECONDS if more else _FOLD_SECONDS)
 
     async def _all_scored(self, rollouts: Sequence[Rollout]) -> list[Score]:
         """For trainers that cannot abstain."""

@@ -156,7 +156,7 @@ async def status(request: Request) -> Response:
 @router.get("/health")
 async def health(request: Request) -> bodies.Health:
     """Whether the service takes requests. A provider's outage does not count, as no restart would cure it."""
-    if _service(request).job.models.state.stopped:
+    if _service(request).job.models.stopped:
         raise Problem(503, "stopping", "The service is stopping.")
     return bodies.Health()
 

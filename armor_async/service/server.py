@@ -5,18 +5,18 @@ import logging
 import socket
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from math import inf
 from pathlib import Path
 
 import uvicorn
 
 from armor_async.errors import ConfigError, Interrupted
-from armor_async.jobs.generate import plan_of
+from armor_async.grading import GRADING_ROLES
 from armor_async.jobs.job import Observer, open_job
+from armor_async.jobs.recipe import Recipe
 from armor_async.log import logger
-from armor_async.methods import method_named
 from armor_async.methods.evolution import Method
-from armor_async.models.choice import choose_models
-from armor_async.roles.role import VERIFIER
+from armor_async.models.roster import Roster
 from armor_async.scheduler import GRACE_SECONDS
 from armor_async.service.backlog import Backlog
 from armor_async.service.metrics import Metrics
@@ -24,7 +24,7 @@ from armor_async.service.options import Options
 from armor_async.service.problems import Problem
 from armor_async.service.rewards import Rewards
 from armor_async.service.routes import Service, application
-from armor_async.settings import Settings, provider_environment
+from armor_async.settings import Settings
 from armor_async.store.folder import RunFolder
 
 # OpenRLHF opens a connection for each rollout, all at once.
@@ -37,16 +37,22 @@ async def serve(
     out: Path, settings: Settings, options: Options, token: str | None, *, observer: Observer | None = None
 ) -> None:
     """Runs until it is cancelled. Then it returns, or raises Interrupted if accepted queries are left."""
-    method = method_named(settings.method)
-    generates = _has_generator(settings, method)
-    roles = [*(role for role in method.roles if generates and role is not VERIFIER), VERIFIER]
-    identity = {"command": "run", "method": method.name}
+    folder = RunFolder(out)
+    recipe = Recipe.of(settings, folder, folder_grades=True)
+    generates = _has_generator(settings, recipe.method, folder)
+    roles = list(dict.fromkeys([*(recipe.roles if generates else ()), *GRADING_ROLES]))
     with _listening(options) as listener:
         async with open_job(
-            RunFolder(out), settings, roles, identity=identity, calls_each=method.typical_calls, observer=observer
+            folder,
+            settings.model_copy(update={"outage_limit": inf}),
+            roles,
+            identity=recipe.identity,
+            remembered=recipe.remembered,
+            calls_each=recipe.calls_each,
+            lasting=True,
+            observer=observer,
         ) as job:
-            job.models.state.lasting = True
-            with closing(Backlog(job, method, plan_of(settings), options.max_queued)) as backlog:
+            with closing(Backlog(job, recipe, options.max_queued)) as backlog:
                 rewards = Rewards(job, options.deadline, options.max_scoring)
                 service = Service(job, options, backlog, rewards, Metrics(job, backlog, rewards), generates)
                 if not generates:
@@ -57,11 +63,22 @@ async def serve(
                 raise Interrupted(f"Stopped with {left:,} queries unfinished. Run the same command again to go on.")
 
 
-def _has_generator(settings: Settings, method: Method) -> bool:
+def _has_generator(settings: Settings, method: Method, folder: RunFolder) -> bool:
     """A trainer's service may have a verifier and nothing else."""
     unnamed = [role.kind for role in method.roles if not settings.spec_for(role.kind)]
+    if not unnamed:
+        return True
+    earlier = folder.read_manifest() or {}
+    # The folder's own models will do, if they can be reached without being named.
+    own: dict[str, str] = {
+        role.kind: facts["model"]
+        for role in method.roles
+        if role.kind in unnamed and (facts := earlier.get("roles", {}).get(role.name))
+    }
+    if any(role.name in earlier.get("own_address", ()) for role in method.roles if role.kind in own):
+        return False
     try:
-        choose_models(settings, unnamed, provider_environment())
+        Roster(settings.model_copy(update=own), [role.kind for role in method.roles])
     except ConfigError:
         return False
     return True
@@ -78,7 +95,10 @@ def _listening(options: Options) -> socket.socket:
 async def _run(service: Service, listener: socket.socket, token: str | None) -> None:
     server = _Server(service, token)
     http = asyncio.create_task(server.serve([listener]))
-    chores = [asyncio.create_task(service.rewards.keep_journal_small())]
+    chores = [
+        asyncio.create_task(service.rewards.keep_journal_small()),
+        asyncio.create_task(service.backlog.keep_published()),
+    ]
     if service.generates:
         chores.append(asyncio.create_task(service.backlog.work()))
     host, port = listener.getsockname()[:2]
@@ -97,7 +117,7 @@ async def _wind_down(
     service: Service, server: uvicorn.Server, http: asyncio.Task[None], chores: list[asyncio.Task[None]]
 ) -> None:
     """Generation and open requests share one grace for their calls in flight."""
-    stop = service.job.models.state.stop(Interrupted("The service is stopping. Ask again once it is back."))
+    stop = service.job.models.stop(Interrupted("The service is stopping. Ask again once it is back."))
     service.backlog.release_streams(Problem.of(stop))
     server.should_exit = True
     for chore in chores:

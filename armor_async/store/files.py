@@ -2,9 +2,12 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import orjson
+
+from armor_async.errors import ConfigError
 
 # Valid inside a JSON string, but `str.splitlines` and other readers break the line there.
 _LINE_BREAKS = {character.encode(): rb"\u%04x" % ord(character) for character in "\x85\u2028\u2029"}
@@ -32,18 +35,22 @@ def replace_file(path: Path, chunks: Iterable[bytes], *, durable: bool = True) -
         draft.unlink(missing_ok=True)
 
 
-class LineFile:
-    """Starts as `lines`, and grows by one write a line."""
+def replace_lines(path: Path, lines: Iterable[bytes]) -> None:
+    replace_file(path, (line + b"\n" for line in lines))
 
-    def __init__(self, path: Path, lines: Iterable[bytes] = ()) -> None:
-        replace_file(path, (line + b"\n" for line in lines))
-        self._file = path.open("ab", buffering=0)
 
-    def append(self, line: bytes) -> None:
-        written = self._file.write(line + b"\n") or 0
-        if written <= len(line):
-            self._file.truncate(self._file.tell() - written)
-            raise OSError(f"no room to write {self._file.name}")
+def append_line(path: Path, line: bytes) -> None:
+    """Whole or not at all. The file is opened each time, since an editor may have replaced it."""
+    with path.open("ab", buffering=0) as file:
+        if (written := file.write(line + b"\n") or 0) <= len(line):
+            file.truncate(file.tell() - written)
+            raise OSError(f"no room to write {path}")
 
-    def close(self) -> None:
-        self._file.close()
+
+def refuse_to_overwrite(out: Path, *sources: str) -> None:
+    if out.exists() and not out.is_file():
+        raise ConfigError(f"--out should be an ordinary file, and {out} is not.")
+    for source in sources:
+        with suppress(OSError, ValueError):
+            if out.samefile(Path(source).expanduser()):
+                raise ConfigError(f"{out} is an input, and would be overwritten. Use another --out.")

@@ -6,20 +6,43 @@ import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from time import time
+from typing import Any, NamedTuple
 
 import orjson
 
 from armor_async.errors import ConfigError, Interrupted
+from armor_async.query import Failure
+from armor_async.store import format1
 from armor_async.store.files import replace_file
-from armor_async.store.journal import FORMAT_VERSION, Journal, JournalReader
+from armor_async.store.ledger import Spend
 from armor_async.store.locks import holding
+from armor_async.store.tables import FORMAT_VERSION
 
 Manifest = dict[str, Any]
 
-# Given back when the disk fills, which leaves room for the replies in flight.
-_RESERVE_BYTES = 16 * 2**20
 _START_SECONDS = 60.0
+# A run publishes its status twice a second. Another host's files come through a cache, and by another clock.
+_SILENT_SECONDS_HERE = 15.0
+_SILENT_SECONDS_ELSEWHERE = 90.0
+
+
+class Writer(NamedTuple):
+    pid: int
+    host: str
+
+    @property
+    def is_local(self) -> bool:
+        return self.host == socket.gethostname()
+
+    @property
+    def is_gone(self) -> bool:
+        try:
+            if self.is_local:
+                os.kill(self.pid, 0)
+        except OSError as error:
+            return isinstance(error, ProcessLookupError)
+        return False
 
 
 class RunFolder:
@@ -35,57 +58,59 @@ class RunFolder:
         self.failures = self.path / "failures.jsonl"
         self.status = self.path / "status.json"
         self.selected = self.path / "selected.ids"
+        self.draft = self.path / "draft.jsonl"
         self.lock = self.path / ".lock"
-        self._reserve = self.path / ".reserve"
+        self.reserve = self.path / ".reserve"
 
     def read_manifest(self) -> Manifest | None:
         try:
             manifest: Manifest = orjson.loads(self.manifest.read_bytes())
-            version = manifest["format_version"]
+            if (version := manifest["format_version"]) == 1:
+                return format1.upgraded_manifest(manifest)
         except FileNotFoundError:
             return None
-        except (OSError, ValueError, LookupError, TypeError) as error:
+        except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
             raise ConfigError(f"{self.manifest} is not the record of an armor run ({error}).") from error
         if version > FORMAT_VERSION:
             raise ConfigError(f"{self.path} has format {version}, from a newer armor-async. Upgrade to open it.")
         return manifest
 
     def write_manifest(self, manifest: Manifest) -> None:
-        recorded = {"format_version": FORMAT_VERSION, **manifest}
+        recorded = {"format_version": None} | manifest | {"format_version": FORMAT_VERSION}
         replace_file(self.manifest, [orjson.dumps(recorded, option=orjson.OPT_INDENT_2), b"\n"])
 
-    def read_journal(self) -> JournalReader:
-        return JournalReader.open(self.journal)
+    def nearest_manifest(self) -> Manifest | None:
+        """A shard that starts late goes by one that started before it."""
+        shards = folders_of(self.root) if self.shard else []
+        return next(filter(None, (folder.read_manifest() for folder in (self, *shards))), None)
+
+    def read_failures(self) -> Iterator[Failure]:
+        for line in self.failures.read_bytes().splitlines() if self.failures.exists() else ():
+            with suppress(ValueError, TypeError):  # torn by a kill
+                yield Failure(**orjson.loads(line))
+
+    def published_spend(self) -> Spend:
+        return Spend(**self._published().get("spend", {}))
+
+    def is_running(self) -> bool:
+        """Whether the status says so, and whoever wrote it is neither silent nor gone."""
+        status, writer = self._published(), self.writer()
+        patience = _SILENT_SECONDS_HERE if writer and writer.is_local else _SILENT_SECONDS_ELSEWHERE
+        fresh = status.get("state") == "running" and time() - status["updated_at"] <= patience
+        return fresh and not (writer and writer.is_gone)
+
+    def _published(self) -> dict[str, Any]:
+        with suppress(OSError, ValueError):  # the file is not synced, so a power cut may leave it empty
+            return dict(orjson.loads(self.status.read_bytes()))
+        return {}
+
+    def writer(self) -> Writer | None:
+        """Who took the folder last, and may still have it."""
+        named = self.lock.is_file() and re.fullmatch(r"process (\d+) on (.+)", self.lock.read_text())
+        return Writer(int(named[1]), named[2]) if named else None
 
     @contextmanager
-    def writing(self, manifest: Manifest) -> Iterator[Journal]:
-        """`manifest` has `job`, `roles` and `settings`. Only the last may differ from what made the saved replies."""
-        with self._locked():
-            earlier = self.read_manifest()
-            self._refuse_foreign_output()
-            journal = Journal(self.journal, network_safe=self.shard is not None)
-            try:
-                if earlier:
-                    self._refuse_mixing(earlier, manifest, journal)
-                    manifest = manifest | {"roles": earlier["roles"] | manifest["roles"]}
-                self.write_manifest(manifest)
-                self._reserve_room()
-                yield journal
-            finally:
-                self.release_room()
-                journal.close()
-
-    def release_room(self) -> None:
-        self._reserve.unlink(missing_ok=True)
-
-    def _reserve_room(self) -> None:
-        with suppress(OSError):
-            disk = os.statvfs(self.path)
-            with self._reserve.open("wb") as file:
-                file.write(bytes(min(_RESERVE_BYTES, disk.f_bavail * disk.f_frsize // 4)))
-
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         self._refuse_other_split()
         with ExitStack() as held:
             # Shards start in turn, under the root's lock, so that no other split or merge can begin unseen.
@@ -116,21 +141,18 @@ class RunFolder:
             f"{remedy}, or use another --out."
         )
 
-    def _refuse_foreign_output(self) -> None:
-        # The output is rebuilt from the journal, which would wipe a file that came from elsewhere.
-        if not self.journal.exists() and self.rubrics.exists() and self.rubrics.stat().st_size:
-            raise ConfigError(f"{self.rubrics} has no journal beside it, and would be overwritten. Use another --out.")
 
-    def _refuse_mixing(self, earlier: Manifest, manifest: Manifest, journal: Journal) -> None:
-        changes = differences(earlier, manifest)
-        # A role that was never answered, as after a misspelt model name, has no results to mix with.
-        if changes and (answered := journal.answered_roles()):
-            binding = [change for role, change in changes if role is None or role in answered]
-            if binding:
-                raise ConfigError(
-                    f"{self.path} holds results made differently: {'; '.join(binding)}. "
-                    "Restore those settings, or use another --out."
-                )
+def folders_of(root: Path) -> list[RunFolder]:
+    """Every shard, started or not, or else the root. Of several ways that `root` was split, the latest."""
+    whole = RunFolder(root)
+    layouts = [[RunFolder(root, (index, count)) for index in range(count)] for count in whole.shard_counts()]
+    if not layouts or whole.journal.exists():
+        layouts.append([whole])
+    return max(layouts, key=lambda folders: max(map(_published_at, folders), default=-1))
+
+
+def _published_at(folder: RunFolder) -> float:
+    return folder.status.stat().st_mtime if folder.status.exists() else 0
 
 
 def differences(earlier: Manifest, later: Manifest) -> list[tuple[str | None, str]]:

@@ -1,161 +1,70 @@
-"""The journal: every attempt and every finished result, in SQLite. It is the truth that other files are made from."""
+"""The journal's writer. It keeps what was paid for and what was decided, and the other files are made from it."""
 
 import asyncio
 import itertools
 import sqlite3
-from collections.abc import Iterator
-from pathlib import Path
-from typing import NamedTuple, Self
+from contextlib import suppress
+from dataclasses import astuple
 
-from armor_async.errors import ConfigError
+from armor_async.query import Failure, Query
 from armor_async.store.ledger import Entry, Spend
+from armor_async.store.reader import SUMS, JournalReader
+from armor_async.store.tables import LEDGER_FIELDS, LEDGER_WIDTH, SavedQuery, Version, content_of, insert_version
 
-FORMAT_VERSION = 1
-
-_CALL_COLUMNS = """
-    query INTEGER NOT NULL, round INTEGER NOT NULL, role TEXT NOT NULL, model TEXT NOT NULL, status TEXT NOT NULL,
-    confirmed INTEGER NOT NULL, cost REAL, sent_at REAL NOT NULL, waited REAL NOT NULL, seconds REAL NOT NULL,
-    input INTEGER NOT NULL, cached INTEGER NOT NULL, cache_write INTEGER NOT NULL, output INTEGER NOT NULL,
-    reasoning INTEGER NOT NULL, key BLOB, reply TEXT"""
-_SCHEMA = f"""
-    BEGIN;
-    CREATE TABLE queries (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, digest TEXT NOT NULL);
-    CREATE TABLE calls ({_CALL_COLUMNS});
-    CREATE INDEX calls_by_query ON calls (query);
-    CREATE TABLE in_flight (ticket INTEGER PRIMARY KEY, {_CALL_COLUMNS});
-    CREATE TABLE results (
-        position INTEGER PRIMARY KEY, query INTEGER NOT NULL UNIQUE,
-        plan TEXT NOT NULL, record BLOB NOT NULL, story BLOB NOT NULL);
-    CREATE TABLE submissions (query INTEGER PRIMARY KEY, content BLOB NOT NULL);
-    CREATE TABLE folded (
-        round INTEGER, role TEXT, model TEXT, confirmed INTEGER, calls INTEGER, cost REAL, waited REAL, seconds REAL,
-        input INTEGER, cached INTEGER, cache_write INTEGER, output INTEGER, reasoning INTEGER);
-    PRAGMA user_version = {FORMAT_VERSION};
-    COMMIT;"""
-_FIELDS = ", ".join(Entry._fields)
-_SLOTS = ", ".join("?" * len(Entry._fields))
-_SUMS = """
-    SELECT round, role, model, confirmed, count(*), sum(cost), sum(waited), sum(seconds),
-        sum(input), sum(cached), sum(cache_write), sum(output), sum(reasoning)
-    FROM calls WHERE {} GROUP BY round, role, model, confirmed, cost IS NULL"""
-
-
-class Result(NamedTuple):
-    """`record` is the output line, `story` all that led to it, and `plan` the settings that it depends on."""
-
-    plan: str
-    record: bytes
-    story: bytes
-
-
-class JournalReader:
-    def __init__(self, db: sqlite3.Connection) -> None:
-        self.db = db
-
-    @classmethod
-    def open(cls, path: Path) -> Self:
-        """For looking at a run, which may be going on."""
-        if not path.is_file():
-            raise ConfigError(f"{path.parent} has no journal. Is it the --out folder of a run?")
-        db = sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)
-        _version(db, path)
-        return cls(db)
-
-    def close(self) -> None:
-        self.db.close()
-
-    def find(self, query_id: str) -> tuple[int, str] | None:
-        """The query's number and digest."""
-        row = self.db.execute("SELECT number, digest FROM queries WHERE id = ?", (query_id,)).fetchone()
-        return (row[0], row[1]) if row else None
-
-    def entries(self, query: int) -> list[Entry]:
-        return list(map(Entry._make, self.db.execute("SELECT * FROM calls WHERE query = ? ORDER BY rowid", (query,))))
-
-    def result(self, query: int) -> Result | None:
-        row = self.db.execute("SELECT plan, record, story FROM results WHERE query = ?", (query,)).fetchone()
-        return Result(*row) if row else None
-
-    def records(self) -> Iterator[bytes]:
-        return (record for (record,) in self.db.execute("SELECT record FROM results ORDER BY position"))
-
-    def count_results(self, *, other_than: str) -> int:
-        return int(self.db.execute("SELECT count(*) FROM results WHERE plan != ?", (other_than,)).fetchone()[0])
-
-    def finished_ids(self) -> list[str]:
-        rows = self.db.execute("SELECT id FROM results JOIN queries ON number = query ORDER BY position")
-        return [query_id for (query_id,) in rows]
-
-    def submitted_ids(self) -> list[str]:
-        """Queries that a service accepted, and that have had no result since."""
-        rows = self.db.execute("SELECT id FROM submissions JOIN queries ON number = query ORDER BY query")
-        return [query_id for (query_id,) in rows]
-
-    def answered_roles(self) -> set[str]:
-        return {role for (role,) in self.db.execute("SELECT DISTINCT role FROM calls WHERE reply IS NOT NULL")}
-
-    def sums(self) -> Iterator[tuple[Entry, int]]:
-        """Every call, summed by round, role and model, with the number in each sum."""
-        rows = self.db.execute(f"{_SUMS.format(1)} UNION ALL SELECT * FROM folded")
-        for round, role, model, confirmed, calls, cost, *amounts in rows:
-            yield Entry(0, round, role, model, "", confirmed, cost, 0, *amounts), calls
-
-    def spend(self) -> Spend:
-        total = Spend()
-        for entry, calls in self.sums():
-            total.add(entry, calls)
-        return total
-
-    def known_cost(self) -> float:
-        """Confirmed and unconfirmed dollars, as far as there were prices."""
-        return float(self.db.execute("SELECT total(cost) + (SELECT total(cost) FROM folded) FROM calls").fetchone()[0])
+LOST_ROLE = "lost"
+_SLOTS = ", ".join("?" * (1 + LEDGER_WIDTH))
 
 
 class Journal(JournalReader):
-    """Writes wait in memory for `flush`, which saves them all or none."""
+    """Writes wait in memory for `flush`, which saves them all or none. Questions about one subject see them at once."""
 
-    def __init__(self, path: Path, *, network_safe: bool) -> None:
-        super().__init__(sqlite3.connect(path))
-        version = _version(self.db, path)
-        # WAL lets others read during a run, but shares memory through a file, which network storage cannot do.
-        self.db.execute(f"PRAGMA journal_mode = {'TRUNCATE' if network_safe else 'WAL'}")
-        self.db.execute("PRAGMA synchronous = NORMAL")
-        if not version:
-            self.db.executescript(_SCHEMA)
-        with self.db:  # whatever an earlier run left in flight was never answered
-            self.db.execute(f"INSERT INTO calls SELECT {_FIELDS} FROM in_flight")
-            self.db.execute("DELETE FROM in_flight")
-        self._numbers = itertools.count(self.db.execute("SELECT ifnull(max(number), 0) + 1 FROM queries").fetchone()[0])
+    def __init__(self, db: sqlite3.Connection) -> None:
+        super().__init__(db)
+        with db:  # whatever an earlier run left in flight was never answered
+            db.execute(f"INSERT INTO calls SELECT NULL, {LEDGER_FIELDS} FROM in_flight")
+            db.execute("DELETE FROM in_flight")
+        self._subjects = itertools.count(max(self._last("queries"), self._last("answers")) + 1)
+        self._last_call = self._last("calls")
         self._tickets = itertools.count()
-        self._queries: dict[str, tuple[int, str]] = {}
+        self._queries: dict[str, SavedQuery] = {}
+        self._answers: dict[str, int] = {}
         self._sent: dict[int, Entry] = {}
         self._landed: list[tuple[int]] = []
         self._calls: list[Entry] = []
-        self._results: dict[int, Result | None] = {}
-        self._submissions: dict[int, bytes] = {}
+        self._versions: dict[int, list[tuple[Version, bytes]]] = {}
+        self._failures: dict[str, Failure | None] = {}
         self._waiters: list[asyncio.Future[None]] = []
 
-    def find(self, query_id: str) -> tuple[int, str] | None:
+    def _last(self, table: str) -> int:
+        return int(self._value(f"SELECT ifnull(max(number), 0) FROM {table}"))
+
+    def close(self) -> None:
+        with suppress(sqlite3.Error):  # the room of replies that have since been packed
+            self._db.executescript("PRAGMA incremental_vacuum")
+        super().close()
+
+    def find(self, query_id: str) -> SavedQuery | None:
         return self._queries.get(query_id) or super().find(query_id)
 
-    def entries(self, query: int) -> list[Entry]:
-        return super().entries(query) + [entry for entry in self._calls if entry.query == query]
+    def entries(self, subject: int) -> list[Entry]:
+        return super().entries(subject) + [entry for entry in self._calls if entry.subject == subject]
 
-    def result(self, query: int) -> Result | None:
-        return self._results[query] if query in self._results else super().result(query)
+    def latest(self, query: int) -> Version | None:
+        return self._versions[query][-1][0] if query in self._versions else super().latest(query)
 
-    def register(self, query_id: str, digest: str) -> tuple[int, bool]:
-        """The query's number, and whether it was here before."""
-        if known := self.find(query_id):
-            if known[1] != digest:
-                raise ConfigError(
-                    f"This folder already holds a different query under the id {query_id!r}. "
-                    "Give the new query another id, or use another --out."
-                )
-            return known[0], True
-        number = next(self._numbers)
-        self._queries[query_id] = number, digest
-        return number, False
+    def add_query(self, query: Query, digest: str) -> SavedQuery:
+        return self.update_query(SavedQuery(next(self._subjects), query.id, digest, content_of(query)))
+
+    def update_query(self, saved: SavedQuery) -> SavedQuery:
+        self._queries[saved.id] = saved
+        return saved
+
+    def answer(self, digest: str) -> int:
+        """The subject of the calls that score an answer."""
+        row = self._db.execute("SELECT number FROM answers WHERE digest = ?", (digest,)).fetchone()
+        return (
+            int(row[0]) if row else self._answers.get(digest) or self._answers.setdefault(digest, next(self._subjects))
+        )
 
     def sending(self, if_unanswered: Entry) -> int:
         self._sent[ticket := next(self._tickets)] = if_unanswered
@@ -167,28 +76,40 @@ class Journal(JournalReader):
         if entry is not None:
             self._calls.append(entry)
 
-    def set_result(self, query: int, result: Result | None) -> None:
-        self._results[query] = result
+    def add_version(self, version: Version, story: bytes = b"") -> None:
+        self._versions.setdefault(version.query, []).append((version, story))
 
-    def submit(self, query: int, content: bytes) -> None:
-        """Keeps the query itself until it has a result."""
-        self._submissions[query] = content
+    def set_failure(self, query_id: str, failure: Failure | None) -> None:
+        self._failures[query_id] = failure
 
-    def submission(self, query: int) -> bytes:
-        saved = "SELECT content FROM submissions WHERE query = ?"
-        return self._submissions.get(query) or bytes(self.db.execute(saved, (query,)).fetchone()[0])
+    def mark_published(self) -> None:
+        """The file of rubrics now has the latest version of each."""
+        self._now("UPDATE published SET position = (SELECT ifnull(max(position), 0) FROM versions)")
 
-    def fold(self, digest_prefix: str, *, keep: int, most: int) -> int:
-        """Of such queries older than the newest `keep`, only the spend stays. Returns how many were folded."""
-        old = """SELECT number FROM queries WHERE id GLOB :names AND digest GLOB :names
-            AND number <= (SELECT max(number) FROM queries) - :keep LIMIT :most"""
-        found = self.db.execute(old, {"names": f"{digest_prefix}*", "keep": keep, "most": most}).fetchall()
-        numbers = ", ".join(str(number) for (number,) in found)
-        with self.db:
-            self.db.execute(f"INSERT INTO folded {_SUMS.format(f'query IN ({numbers})')}")
-            self.db.execute(f"DELETE FROM calls WHERE query IN ({numbers})")
-            self.db.execute(f"DELETE FROM queries WHERE number IN ({numbers})")
-        return len(found)
+    def end_redo(self, request: str) -> None:
+        self._now("UPDATE queries SET redo = '' WHERE redo = ?", request)
+
+    def count_lost(self, spent: Spend) -> bool:
+        """Brings the ledger up to what is known to have been `spent`. Says whether it was behind."""
+        known = self.spend()
+        if (calls := spent.calls + spent.unconfirmed_calls - known.calls - known.unconfirmed_calls) <= 0:
+            return False
+        tokens = (max(0, more - less) for more, less in zip(astuple(spent)[1:6], astuple(known)[1:6], strict=True))
+        cost = spent.cost_usd and max(0.0, spent.cost_usd + (spent.unconfirmed_usd or 0.0) - self.known_cost())
+        self._now("INSERT INTO folded VALUES (0, ?, '', 1, ?, ?, 0, 0, ?, ?, ?, ?, ?)", LOST_ROLE, calls, cost, *tokens)
+        return True
+
+    def fold_answers(self, *, keep: int, most: int) -> int:
+        """Of answers older than the newest `keep`, only the spend stays. Returns how many were folded."""
+        last = "SELECT number FROM answers ORDER BY number DESC LIMIT 1 OFFSET ?"
+        old = self._column(f"SELECT number FROM answers WHERE number <= ({last}) LIMIT ?", keep, most)
+        among = f"IN ({', '.join(map(str, old))})"
+        with self._db as db:
+            db.execute(f"INSERT INTO folded {SUMS.format(f'subject {among}')}")
+            db.execute(f"DELETE FROM replies WHERE call IN (SELECT number FROM calls WHERE subject {among})")
+            db.execute(f"DELETE FROM calls WHERE subject {among}")
+            db.execute(f"DELETE FROM answers WHERE number {among}")
+        return len(old)
 
     async def saved(self) -> None:
         """Wait until what has been written so far is on disk."""
@@ -196,12 +117,14 @@ class Journal(JournalReader):
         await waiter
 
     def flush(self) -> None:
-        buffers = self._queries, self._sent, self._landed, self._calls, self._results, self._submissions
+        buffers = self._queries, self._answers, self._sent, self._landed, self._calls, self._versions, self._failures
         if any(buffers):
             # A client is told that its submission is safe, so that must outlast a power cut as well as a kill.
-            self.db.execute(f"PRAGMA synchronous = {'FULL' if self._submissions else 'NORMAL'}")
-            with self.db:
+            promised = any(saved.submitted for saved in self._queries.values())
+            self._db.execute(f"PRAGMA synchronous = {'FULL' if promised else 'NORMAL'}")
+            with self._db:
                 self._write()
+            self._last_call += len(self._calls)
             for buffer in buffers:
                 buffer.clear()
         self.wake()
@@ -216,23 +139,20 @@ class Journal(JournalReader):
             else:
                 waiter.set_result(None)
 
+    def _now(self, statement: str, *values: object) -> None:
+        self.flush()
+        with self._db:
+            self._db.execute(statement, values)
+
     def _write(self) -> None:
-        write = self.db.executemany
-        write("INSERT INTO queries VALUES (?, ?, ?)", [(n, id_, digest) for id_, (n, digest) in self._queries.items()])
+        write, calls = self._db.executemany, list(enumerate(self._calls, self._last_call + 1))
+        write("REPLACE INTO queries VALUES (?, ?, ?, ?, ?, ?, ?, ?)", self._queries.values())
+        write("INSERT INTO answers (digest, number) VALUES (?, ?)", self._answers.items())
         write("DELETE FROM in_flight WHERE ticket = ?", self._landed)
-        write(f"INSERT INTO in_flight VALUES (?, {_SLOTS})", [(t, *entry) for t, entry in self._sent.items()])
-        write(f"INSERT INTO calls VALUES ({_SLOTS})", self._calls)
-        write("INSERT OR REPLACE INTO submissions VALUES (?, ?)", self._submissions.items())
-        write("DELETE FROM submissions WHERE query = ?", [(q,) for q, result in self._results.items() if result])
-        write("DELETE FROM results WHERE query = ?", [(query,) for query in self._results])
-        write("INSERT INTO results VALUES (NULL, ?, ?, ?, ?)", [(q, *r) for q, r in self._results.items() if r])
-
-
-def _version(db: sqlite3.Connection, path: Path) -> int:
-    try:
-        version: int = db.execute("PRAGMA user_version").fetchone()[0]
-    except sqlite3.DatabaseError as error:
-        raise ConfigError(f"Cannot read {path}: {error}.") from error
-    if version > FORMAT_VERSION:
-        raise ConfigError(f"{path} has format {version}, from a newer armor-async. Upgrade to open it.")
-    return version
+        write(f"INSERT INTO in_flight VALUES ({_SLOTS})", [(n, *e[:LEDGER_WIDTH]) for n, e in self._sent.items()])
+        write(f"INSERT INTO calls VALUES ({_SLOTS})", [(n, *entry[:LEDGER_WIDTH]) for n, entry in calls])
+        write("INSERT INTO replies VALUES (?, ?, ?)", [(n, entry.key, entry.reply) for n, entry in calls if entry.key])
+        for version, story in itertools.chain.from_iterable(self._versions.values()):
+            insert_version(self._db, version, story)
+        write("DELETE FROM failures WHERE id = ?", [(name,) for name in self._failures])
+        write("INSERT INTO failures VALUES (?, ?, ?)", map(astuple, filter(None, self._failures.values())))

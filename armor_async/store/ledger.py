@@ -10,13 +10,13 @@ UNANSWERED = "unanswered"
 
 
 class Entry(NamedTuple):
-    """One attempt, and one row of the journal's `calls` table.
+    """One attempt, and one row of the journal's `calls` table. Its `subject` is a query, or an answer being scored.
 
     An unconfirmed attempt may have been billed, and `cost` is the most it could be. `cost` is None without a price.
     `reply` is set where the attempt is replayed. `waited` is the time in the queue before `sent_at`.
     """
 
-    query: int
+    subject: int
     round: int
     role: str
     model: str

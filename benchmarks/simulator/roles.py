@@ -21,6 +21,10 @@ ANSWER_PASS_RATES = {"good": 0.95, "wrong": 0.3}
 GOOD_ANSWER_RATE = 0.9
 GAP_APPROVAL_RATE = 0.5
 OVERLAP_RATE = 0.4
+OWN_CRITERIA = {1: 0.1, 2: 0.4, 3: 0.5}
+MOST_OWN_CRITERIA = 4
+PASSING_LEVELS = {4: 0.8, 3: 0.2}
+FAILING_LEVELS = {2: 0.4, 1: 0.3, 0: 0.3}
 
 _MARKER = re.compile(r"\[fate (\w+) ([0-9a-f]{8})\]")
 
@@ -49,8 +53,15 @@ def attacker(content: Content) -> Json:
     return {"defect": prose(40, key, "defect"), "response": f"[fate {fate} {case}] {prose(295, key, 'response')}"}
 
 
-def verifier(content: Content) -> Json:
-    criterion = content["criterion"]
+def plus_initializer(content: Content) -> Json:
+    key = digest(content.seed, content["task"])
+    criteria = initializer(content)["criteria"][: pick(OWN_CRITERIA, key, "own")]
+    return {"analysis": prose(60, key, "analysis"), "fitness": "fit", "criteria": criteria}
+
+
+def verifier(content: Content, criterion: str | None = None) -> Json:
+    """Has both a verdict and a level, of which the schema keeps one."""
+    criterion = criterion or content["criterion"]
     key = digest(content.seed, content["response"], criterion)
     fate, case = _plan(content)
     if fate not in FATES:
@@ -59,7 +70,14 @@ def verifier(content: Content) -> Json:
         passes = fate == "ineffective"
     else:
         passes = fate != "caught" or case != _criterion_tag(criterion)
-    return {"reason": prose(40, key), "verdict": "PASS" if passes else "FAIL"}
+    level = pick(PASSING_LEVELS if passes else FAILING_LEVELS, key, "level")
+    return {"reason": prose(40, key), "verdict": "PASS" if passes else "FAIL", "level": level}
+
+
+def one_call_verifier(content: Content) -> Json:
+    labelled = (line.partition(": ") for line in content["criteria"].splitlines())
+    marks = {label: verifier(content, text) | {"reason": prose(12, content.seed, text)} for label, _, text in labelled}
+    return {"faults": prose(30, content.seed, content["response"]), **marks}
 
 
 def judge(content: Content) -> Json:
@@ -68,12 +86,12 @@ def judge(content: Content) -> Json:
     return {"evidence": prose(60, key), "defect_present": confirmed or key % 2 == 0, "substantial": confirmed}
 
 
-def repair(content: Content, *salt: str) -> Json:
+def repair(content: Content, *salt: str, may_add: bool = True) -> Json:
     size = len(content.criteria)
     key = digest(content.seed, "repair", content["response"], *salt)
     text = f"{prose(22, key, 'criterion')} (case {_plan(content)[1]})"
     kind = pick(REPAIRS, key, "kind") if size > 2 else "add"
-    if kind == "add":
+    if kind == "add" and may_add:
         edits = [{"action": "add", "number": None, "text": text}]
     else:
         edits = [{"action": "replace", "number": key % size + 1, "text": text}]
@@ -89,6 +107,10 @@ def review(content: Content) -> Json:
 
 def guarded_repair(content: Content) -> Json:
     return repair(content, content["setbacks"])
+
+
+def plus_repair(content: Content) -> Json:
+    return repair(content, may_add=len(content.criteria) < MOST_OWN_CRITERIA)
 
 
 def answerer(content: Content) -> Json:
@@ -140,6 +162,13 @@ ROLES: dict[str, Callable[[Content], Json]] = {
     "review": review,
     "guarded_attacker": attacker,
     "guarded_repair": guarded_repair,
+    "plus_initializer": plus_initializer,
+    "plus_attacker": attacker,
+    "plus_repair": plus_repair,
+    "plus_review": review,
+    "level_verifier": verifier,
+    "one_call_verifier": one_call_verifier,
+    "one_call_level_verifier": one_call_verifier,
     "answerer": answerer,
     "answer_checker": answer_checker,
     "wrong_answerer": wrong_answerer,

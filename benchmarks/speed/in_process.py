@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
 
-from armor_async.models import pool
+from armor_async.models import roster
 from armor_async.models.providers import Endpoint, ModelSpec
 from benchmarks.simulator import Simulator
 from benchmarks.simulator.virtual import InProcess
@@ -20,5 +20,5 @@ def connected(**options: Any) -> Iterator[InProcess]:
     def endpoint(spec: ModelSpec, **given: Any) -> Endpoint:
         return Endpoint(spec, **given | {"transport": sim.transport(given["timeout"])})
 
-    with patch.object(pool, "Endpoint", endpoint), patch.dict(os.environ, Simulator("http://127.0.0.1:9", 0).env):
+    with patch.object(roster, "Endpoint", endpoint), patch.dict(os.environ, Simulator("http://127.0.0.1:9", 0).env):
         yield sim

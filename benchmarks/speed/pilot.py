@@ -1,12 +1,12 @@
 """How close a pilot's projection comes to the cost of the whole run."""
 
-from contextlib import closing
 from statistics import median
 
 from armor_async import QueryReader, Settings
 from armor_async.jobs.pilot import project, trial_of
 from armor_async.jobs.pilot_sample import draw
 from armor_async.store.folder import RunFolder
+from armor_async.store.opening import reading
 from benchmarks.speed.harness import RUBRICS, Bench, table
 
 SAMPLES = (50, 100)
@@ -19,7 +19,7 @@ def report(bench: Bench) -> str:
     queries, settings, rows = list(QueryReader([str(path)])), Settings(), []
     with bench.simulator() as sim, bench.armor_run(sim, path) as done:
         cost = sim.stats()["dollars"]
-        with closing(RunFolder(done.folder / RUBRICS.parent).read_journal()) as journal:
+        with reading(RunFolder(done.folder / RUBRICS.parent)) as journal:
             trials = {query.id: trial_of(journal, query.id) for query in queries}
     for size in SAMPLES:
         samples = (draw(queries, size, seed) for seed in range(SEEDS))

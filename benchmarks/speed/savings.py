@@ -24,7 +24,7 @@ def _uncached_dollars(model: str, used: dict[str, Any]) -> float:
 
 
 def _bill(bench: Bench, queries: Path, program: tuple[str, ...], *flags: str) -> Bill:
-    command = [*program, "run", queries, f"--out={RUBRICS.parent}", *flags]
+    command = [*program, "run", queries, f"--out={RUBRICS.parent}", "--method=armor", *flags]
     with bench.simulator(latency=0.05) as sim, bench.run(command, sim.env) as done:
         stats = sim.stats()
         uncached = sum(_uncached_dollars(model, used) for model, used in stats["models"].items())

@@ -19,7 +19,7 @@ def rubrics(write):
 
 
 def test_files_share_answers_and_a_repeated_rubric_is_attacked_once(sim, armor, pairs, read):
-    armor("eval", pairs, "--out", "e")
+    armor("eval", pairs, "--out", "e", "--method", "direct", "--method", "armor")
     sim.reset()
     command = ("audit", "e/rubrics/direct.jsonl", "e/rubrics/armor.jsonl", "--out", "a", "--attacks", 1)
     assert armor(*command).returncode == 0

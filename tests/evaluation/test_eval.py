@@ -3,7 +3,7 @@ import pytest
 from armor_async.evaluation.pairs import read_pairs
 from armor_async.evaluation.preference import evaluate
 from armor_async.methods import METHODS
-from armor_async.models.caller import Caller
+from armor_async.models.providers import Endpoint
 from armor_async.settings import Settings
 
 BOTH = ("--method", "direct", "--method", "armor")
@@ -67,13 +67,13 @@ def test_errors_are_counted_apart_and_tried_again(sim, armor, pairs, read):
 
 
 async def test_no_prompt_tells_which_response_is_which(sim, write, tmp_path, monkeypatch):
-    prompts, ask = [], Caller.ask
+    prompts, send = [], Endpoint.send
 
-    def spy(self, call, kind, round):
+    def spy(self, call, *others):
         prompts[-1].add((call.role, "".join((call.system, *call.shared, call.rest))))
-        return ask(self, call, kind, round)
+        return send(self, call, *others)
 
-    monkeypatch.setattr(Caller, "ask", spy)
+    monkeypatch.setattr(Endpoint, "send", spy)
     for label in ("A>B", "B>A"):
         prompts.append(set())
         file = write("f.jsonl", [{"question": "Why?", "response_A": "ALPHA", "response_B": "BRAVO", "label": label}])

@@ -94,8 +94,8 @@ def test_shards_that_were_run_differently_are_refused(sim, queries, change, caus
     Path("reworded.jsonl").write_text(path.read_text().replace("number 4", "number four"))
     Path("renamed.jsonl").write_text(path.read_text().replace("q4", "q40"))
     Path("edited").mkdir()
-    prompt = Path(__file__).parents[2] / "prompts" / "initializer.md"
-    Path("edited/initializer.md").write_text("Be brief.\n" + prompt.read_text())
+    prompt = Path(__file__).parents[2] / "prompts" / "plus_initializer.md"
+    Path("edited/plus_initializer.md").write_text("Be brief.\n" + prompt.read_text())
     run_shard(path, 0)
     run_shard(**{"path": path, "index": 1} | change)
     with pytest.raises(ConfigError, match=cause):

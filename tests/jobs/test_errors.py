@@ -65,7 +65,7 @@ def test_refusals_end_a_round_and_are_replayed(sim, armor, queries):
     assert {played["cause"] for played in rounds if played["outcome"] == "inconclusive"} == {"refused"}
     assert set(failures().values()) == {"refused"}
     armor("run", queries(40), "--out", "out")
-    assert sim.stats()["paid_twice_by_role"] == {"initializer": len(failures())}
+    assert sim.stats()["paid_twice_by_role"] == {"plus_initializer": len(failures())}
 
 
 @pytest.mark.parametrize(
@@ -104,9 +104,9 @@ def test_a_daily_quota_can_be_waited_for(sim, armor, queries):
 
 
 def test_bad_configuration_exits_2(sim, armor, queries, monkeypatch):
-    sim.configure(rejected_parameters=["reasoning_effort"])
+    sim.configure(rejected_parameters=["messages"])
     result = armor("run", queries(50), "--out", "out")
-    assert (result.returncode, "reasoning_effort" in result.stderr, failures()) == (2, True, {})
+    assert (result.returncode, "messages" in result.stderr, failures()) == (2, True, {})
     monkeypatch.setenv("GEMINI_API_KEY", "wrong-secret")
     result = armor("run", queries(50), "--out", "out2")
     assert (result.returncode, "GEMINI_API_KEY" in result.stderr, "wrong-secret" in result.stderr) == (2, True, False)

@@ -45,7 +45,7 @@ def test_a_signal_ends_a_run_that_waits_for_input(sim, armor, tmp_path):
 def test_more_rows_rounds_or_room_pay_only_for_what_is_new(sim, armor, queries):
     armor("run", queries(10), "--out", "out", "--rounds", 2)
     two_rounds = rubrics_in("out")
-    armor("run", queries(20), "--out", "out", "--max-tokens", 9000, "--timeout", 50)
+    armor("run", queries(20), "--out", "out", "--rounds", 7, "--max-tokens", 9000, "--timeout", 50)
     paid = sim.stats()["billed_calls"]
     full = rubrics_in("out")
     armor("run", queries(20), "--out", "out", "--rounds", 2)
@@ -60,7 +60,7 @@ def test_an_interrupted_change_of_rounds_loses_no_rubric(sim, armor, queries):
     armor("run", queries(30), "--out", "out", "--rounds", 1)
     sim.configure(latency=0.1)
     before = sim.stats()["requests"]
-    running = armor.start("run", queries(30), "--out", "out")
+    running = armor.start("run", queries(30), "--out", "out", "--rounds", 7)
     wait_until(lambda: sim.stats()["requests"] > before + 350)
     running.kill()
     running.wait()
@@ -81,7 +81,7 @@ def test_changes_that_would_mix_results_are_refused(sim, armor, queries, tmp_pat
     assert armor("run", queries(3), "--out", "out").returncode == 0
     before = rubrics_in("out")
     (tmp_path / "own").mkdir()
-    (tmp_path / "own/initializer.md").write_text("List criteria.\n\n{{task}}")
+    (tmp_path / "own/plus_initializer.md").write_text("List criteria.\n\n{{standing}}\n\n{{task}}")
     (tmp_path / "other.jsonl").write_text(json.dumps({"id": "q1", "prompt": "Something else"}))
     for arguments, named in [
         ((queries(3), "--attacker", "openai:gpt-6-luna"), "attacker's model was gemini:"),
@@ -101,6 +101,7 @@ def test_folders_that_are_not_ours_to_write_are_left_alone(sim, armor, queries, 
         journal.execute("PRAGMA user_version = 999")
     assert "Upgrade" in armor("run", queries(1), "--out", "out").stderr
     (tmp_path / "out/journal.sqlite").unlink()
+    (tmp_path / "out/run.json").unlink()
     assert "would be overwritten" in armor("run", queries(1), "--out", "out").stderr
     assert len(rubrics_in("out")) == 1
 

@@ -31,7 +31,7 @@ async def running(model="openai:gpt-6-luna", settings=None, **options):
 
 
 async def ask(models, text="Hello"):
-    with models.caller(text[:20], "") as caller:
+    with models.caller() as caller:
         return await caller.ask(Call("test", Reply, "", (), text, 2000), "attacker", 1)
 
 
@@ -78,7 +78,7 @@ async def test_a_call_that_hangs_is_asked_again_and_stays_unconfirmed(settings, 
         sim.configure(fault_rate=0)
         await call
         assert now() == pytest.approx(seconds, abs=1)
-        assert (models.state.spend.unconfirmed_calls, sim.stats()["in_flight"]) == (1, 0)
+        assert (models.spend.unconfirmed_calls, sim.stats()["in_flight"]) == (1, 0)
 
 
 @on_virtual_clock
@@ -107,7 +107,7 @@ def test_a_429_that_waiting_will_not_cure_is_no_rate_limit(message, status):
 async def test_a_call_larger_than_an_unstated_quota_fails_by_name_and_slows_no_other(busy):
     async with running(GEMINI, tpm=30_000, hints=False, latency=1) as (sim, models):
         others = asyncio.create_task(keep_asking(models, "small") if busy else asyncio.sleep(0))
-        with pytest.raises(CallFailed, match=r"over_quota: a call of 150,001 bytes"):
+        with pytest.raises(CallFailed, match=r"over_quota: a call of 150,000 bytes"):
             await ask(models, "word " * 30_000)
         others.cancel()
         assert now() < (1800 if busy else 300)

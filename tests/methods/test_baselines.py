@@ -72,7 +72,7 @@ async def test_chasing_tail_takes_the_best_two_that_were_fully_graded():
     shown = [answers_in(message) for message in models.asked["tail_refiner"]]
     assert shown == [["12", "9"], ["1", "0"], ["2", "4"], ["5", "6"]]
     assert [played.outcome for played in result.rounds] == ["accepted", "inconclusive", "ineffective", "accepted"]
-    assert (result.rubric, sum(models.calls.values())) == ((Criterion("e", 2),), 73)
+    assert (result.rubric, sum(models.calls.values())) == ((Criterion("e", 2),), 51)
     assert result.warnings == ["never_attacked", "step_skipped"]
 
 

@@ -39,7 +39,7 @@ def test_a_cost_in_proportion_to_length_is_projected_exactly(lengths, count, see
 def test_status_and_show_work_during_a_run_and_after_a_kill(sim, armor, queries):
     sim.configure(latency=0.5)
     running = armor.start("run", queries(20), "--out", "out")
-    wait_until(lambda: sim.stats()["by_role"].get("verifier"))
+    wait_until(lambda: sim.stats()["by_role"].get("level_verifier"))
     status = json.loads(armor("status", "out", "--json").stdout)
     assert (status["state"], status["progress"]["total"]) == ("running", 20)
     assert "initializer" in armor("show", "out", "q0").stdout.lower()

@@ -8,7 +8,8 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from armor_async.scoring import Ruling, Score
+from armor_async.rubric import Verdict
+from armor_async.scoring import Score
 from armor_async.scoring.healthbench import Tags, Totals, example_scores
 from tests.scoring.support import read_lines, rubric, write_lines
 
@@ -109,7 +110,7 @@ def test_healthbench_by_hand():
     tags = Tags(("theme:x",), (("axis:accuracy",), ("axis:accuracy", "level:example"), ("axis:tone",)))
 
     def scores(*verdicts):
-        rulings = tuple(Ruling("c", points, v, "") for points, v in zip((10, -5, -2), verdicts, strict=True))
+        rulings = tuple(Verdict("c", points, v, "") for points, v in zip((10, -5, -2), verdicts, strict=True))
         return example_scores(Score(0.0, rulings), tags)
 
     good, bad = scores("PASS", "FAIL", "PASS"), scores("FAIL", "PASS", "FAIL")

@@ -11,11 +11,11 @@ import pytest
 
 from armor_async import ConfigError, OutOfBudget, Scorer, Settings
 from armor_async.models.pool import Models
+from armor_async.models.state import Urgency
 from armor_async.roles.prompts import load_prompts
 from armor_async.roles.role import VERIFIER
-from armor_async.scoring import Grader, query_of
-from armor_async.scoring.backends import score_on
-from armor_async.scoring.items import Item
+from armor_async.scoring import query_of
+from armor_async.scoring.grader import Grader, Item
 from tests.scoring.support import rubric
 
 
@@ -94,6 +94,39 @@ def test_it_recovers_after_an_outage(sim, options, code):
         assert scorer.spend.cost_usd == pytest.approx(sim.stats()["dollars"])
 
 
+def test_closing_does_not_reset_the_cap(sim):
+    scorer = Scorer(max_cost=0.003)
+    with pytest.raises(OutOfBudget):  # noqa: PT012
+        for number in range(200):
+            with scorer:
+                scorer.score_blocking(rubric(), f"Answer {number}")
+    assert 0 < scorer.spend.cost_usd == pytest.approx(sim.stats()["dollars"])
+    assert sim.stats()["dollars"] <= 0.003
+
+
+def test_a_deadline_keeps_the_verdicts_that_were_paid_for(sim):
+    sim.configure(latency=0.2)
+    with Scorer(deadline=0.3, concurrency=1, timeout=5) as scorer:
+        errors = [scorer.score_blocking(rubric(), "Slow.").error_code for _ in range(8)]
+    assert (errors[0], errors[-1]) == ("deadline", None)
+    assert (sim.stats()["billed_calls"], sim.stats()["paid_twice"]) == (4, 0)
+
+
+def test_a_scorer_made_in_a_forked_child_works(sim):
+    program = f"""
+import os, sys
+from armor_async import Scorer
+def reward():
+    with Scorer(deadline=20) as scorer:
+        return scorer.score_blocking({rubric()!r}, "Yes.").reward
+first = reward()
+if os.fork() == 0:
+    os._exit(reward() != first)
+sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert subprocess.run([sys.executable, "-c", program], timeout=60).returncode == 0
+
+
 def test_the_cap_holds_across_loops_and_reconnections(sim):
     with Scorer(max_cost=0.01) as scorer:
         asyncio.run(scorer.score_many((rubric(), f"Early {n}") for n in range(10)))
@@ -147,17 +180,18 @@ async def test_one_caller_leaving_does_not_fail_another(sim):
     assert sim.stats()["billed_calls"] == 4
 
 
-async def test_scoring_goes_ahead_of_other_work_and_memory_is_bounded(sim):
+async def test_scoring_goes_ahead_of_other_work_and_memory_is_bounded(sim, monkeypatch):
     sim.configure(latency=0.01)
-    grader, prompts = Grader(remembered=8), load_prompts([VERIFIER], None)
+    monkeypatch.setattr("armor_async.scoring.grader.KEPT_ANSWERS", 8)
     async with Models(Settings.load(concurrency=1), ["verifier"]) as models:
+        grader = Grader(models, load_prompts([VERIFIER], None), Urgency.USUAL)
         items = [Item(query_of(rubric()), f"Other {n}") for n in range(10)]
-        others = [asyncio.create_task(score_on(models, prompts, grader, item, urgency=1)) for item in items]
+        others = [asyncio.create_task(grader.score(item)) for item in items]
         await others[0]
         await Scorer.over(models).score(rubric(), "Urgent.")
         assert not others[-1].done()
         await asyncio.gather(*others)
-    assert (len(grader._known), len(grader._flights)) == (8, 0)
+        assert [grader.saved(item) is not None for item in reversed(items)] == [True] * 8 + [False] * 2
 
 
 def test_warming_the_cache_changes_the_bill_and_not_the_score(sim):

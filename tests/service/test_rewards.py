@@ -1,10 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 from armor_async import Scorer
-from armor_async.store.journal import Journal
-from armor_async.store.ledger import Entry
 from tests.scoring.support import rubric
 from tests.service.support import openrlhf, refusal, rows, score, slime, statuses, streamed
 from tests.support import status_of, wait_until
@@ -81,20 +77,3 @@ def test_a_verifier_alone_is_enough_to_score(sim, serve, monkeypatch):
     client = serve("--verifier", f"compatible:self-hosted@{sim.url}/v1")
     assert score(client, "A.").json()["scores"][0]["error"] is None
     assert refusal(client.post("/v1/rubrics", json={"queries": rows(1)})) == (424, "no_generator")
-
-
-def test_folding_old_scores_keeps_their_spend_and_every_query(tmp_path):
-    journal = Journal(tmp_path / "journal", network_safe=False)
-    for n, name in enumerate(["q", "score:mine", *(f"score:{n}" for n in range(10))]):
-        number, _ = journal.register(name, name if n > 1 else "digest")
-        entry = Entry(number, 0, "verifier", "m", "ok", n % 3 > 0, 0.25, 0, 0, 1, 100 + n, key=b"k", reply="{}")
-        journal.landed(journal.sending(entry), entry)
-    journal.flush()
-    before = journal.spend()
-    assert [journal.fold("score:", keep=3, most=5) for _ in range(3)] == [5, 2, 0]
-    assert (journal.spend(), journal.known_cost()) == (before, pytest.approx(3))
-    kept = [
-        name for (name,) in journal.db.execute("SELECT id FROM queries JOIN calls ON query = number ORDER BY query")
-    ]
-    assert kept == ["q", "score:mine", "score:7", "score:8", "score:9"]
-    journal.close()

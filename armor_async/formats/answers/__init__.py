@@ -7,11 +7,11 @@ markup      takes reasoning, tool traffic and end tokens out of a turn
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
 
 from armor_async.formats.answers.layouts import Response, response_in_cell, turns_in
 from armor_async.formats.answers.markup import visible
 from armor_async.formats.answers.policy import (
+    Reasoning,
     UnclearAnswer,
     exported_reasoning,
     format_for,
@@ -31,8 +31,6 @@ __all__ = [
     "response_in_cell",
     "stated_reasoning",
 ]
-
-Reasoning = Literal["auto", "opened", "none"]
 
 
 class Answer(str):
@@ -60,10 +58,6 @@ def answer_of(response: object, reasoning: str = "auto", prompt: str = "", *, st
         return str(response)
     policy = format_for(reasoning, prompt)
     return "\n\n".join(text for turn in turns_in(response) for text in visible(turn, policy, strict) if text)
-
-
-def opens_reasoning(prompt: str) -> bool:
-    return format_for("auto", prompt).opened
 
 
 def protected(answer: str) -> Response:

@@ -1,5 +1,6 @@
 """An httpx transport over pyreqwest. httpx's own pool slows to a crawl with a thousand connections."""
 
+import os
 import re
 from collections.abc import Mapping
 from datetime import timedelta
@@ -22,6 +23,8 @@ _CONNECT_SECONDS = 20
 # Below the idle limits of NAT gateways, which would silently drop a flex call that waits for minutes.
 _KEEPALIVE = timedelta(seconds=30)
 _NEVER_SENT = re.compile(r"\(Connect\)|connect error|dns error|tunnel error|too many open files", re.IGNORECASE)
+
+_runtime_owners: dict[bool, int] = {}
 
 
 class WholeBody(httpx.ByteStream):
@@ -81,6 +84,7 @@ class FastTransport(httpx.AsyncBaseTransport):
     def __init__(self, url: httpx.URL, env: Mapping[str, str], timeout: float) -> None:
         builder = (
             ClientBuilder()
+            .runtime_multithreaded(_own_runtime())
             .http1_only()
             .follow_redirects(False)
             .tcp_keepalive(_KEEPALIVE)
@@ -157,3 +161,11 @@ def _with_authorities(builder: ClientBuilder, env: Mapping[str, str]) -> ClientB
         for certificate in certificates:
             builder = builder.add_root_certificate_pem(certificate)
     return builder
+
+
+def _own_runtime() -> bool:
+    """pyreqwest has two runtimes, and their threads do not survive a fork. A child takes the one that is unused."""
+    for multithreaded in (False, True):
+        if _runtime_owners.setdefault(multithreaded, os.getpid()) == os.getpid():
+            return multithreaded
+    raise ConfigError("This process was forked twice after model calls were made. Start processes with spawn.")
