@@ -71,8 +71,8 @@ class OwnModels(SharedModels):
     """Opens its lanes on first use. `spend` counts against the cost cap, and is added to."""
 
     def __init__(self, settings: Settings, deadline: float, warm_cache: bool, spend: Spend) -> None:
-        if settings.timeout is None and settings.tier != "flex":  # leave time to ask again after a call that hangs
-            timeout = min(_LONGEST_ATTEMPT_SECONDS, deadline / _ATTEMPTS_PER_DEADLINE)
+        timeout = deadline / _ATTEMPTS_PER_DEADLINE  # leave time to ask again after a call that hangs
+        if settings.timeout is None and settings.tier != "flex" and timeout < _LONGEST_ATTEMPT_SECONDS:
             settings = settings.model_copy(update={"timeout": timeout})
         prompts = load_prompts(GRADING_ROLES, settings.prompts)
         super().__init__(Models(settings, ["verifier"], spend=spend, lasting=True), prompts, deadline, warm_cache)

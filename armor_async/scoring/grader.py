@@ -4,10 +4,12 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import replace
 from hashlib import sha256
+from sys import getsizeof
 from typing import NamedTuple
 
-from armor_async.grading import Score, grade, saved_verdicts
+from armor_async.grading import Score, calls_to_grade, grade, saved_verdicts
 from armor_async.models.caller import Caller
+from armor_async.models.lanes.room import Room
 from armor_async.models.pool import Models
 from armor_async.models.state import Urgency
 from armor_async.query import Query
@@ -16,6 +18,9 @@ from armor_async.roles.prompts import Prompt
 
 # Enough for a trainer's retries to be free. Older rollouts never come again.
 KEPT_ANSWERS = 10_000
+# Each call holds its own copy of the text, even while it waits. This is enough to keep a lane full.
+_MOST_BYTES = 192 * 2**20
+_BYTES_BESIDES_TEXT = 4000
 
 
 class Item(NamedTuple):
@@ -37,14 +42,19 @@ class Grader:
         self._urgency = urgency
         self._warm_cache = warm_cache
         self._callers: OrderedDict[str, Caller] = OrderedDict()
+        self._room = Room(_MOST_BYTES)
 
     async def score(self, item: Item) -> Score:
         """Raises only Stop. If it is cancelled, the calls that were sent go on, and their verdicts are kept."""
-        asker = self._asker(item)
-        try:
-            score = await grade(asker, item.answer, item.query.criteria, warm_cache=self._warm_cache)
-        finally:
-            cost = asker.caller.settle()
+        query = item.query
+        calls = calls_to_grade(len(query.criteria), self._models.settings.grading_for(query.grading))
+        each = _BYTES_BESIDES_TEXT + getsizeof(item.answer) + sum(getsizeof(m.content) for m in query.messages)
+        async with self._room.taken(calls * each):
+            asker = self._asker(item)
+            try:
+                score = await grade(asker, item.answer, query.criteria, warm_cache=self._warm_cache)
+            finally:
+                cost = asker.caller.settle()
         return replace(score, cost_usd=cost)
 
     def saved(self, item: Item) -> Score | None:
