@@ -71,7 +71,8 @@ def endure(arguments: Sequence[object], scratch: Path, *, kills: int, seed: int)
 
 
 def _start(sim: Simulator, arguments: Sequence[object], out: Path) -> subprocess.Popen[bytes]:
-    command = [sys.executable, "-m", "armor_async", "run", *map(str, arguments), f"--out={out}", "--timeout=2"]
+    command = [sys.executable, "-m", "armor_async", "run", "--method=armor", "--timeout=2", f"--out={out}"]
+    command += map(str, arguments)
     env = os.environ | sim.env | {"ARMOR_RETRY_DELAY": "0.02"}
     return subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 

@@ -12,7 +12,7 @@ from benchmarks.speed.environments import ROOT
 from benchmarks.speed.harness import Bench
 
 PARTS = (
-    *("throughput", "peers", "library", "quota", "conditions", "memory", "kills"),
+    *("throughput", "peers", "library", "quota", "conditions", "one_call", "memory", "kills"),
     *("savings", "startup", "projections", "pilot", "viewing", "scale"),
 )
 

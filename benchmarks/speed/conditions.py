@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.speed.environments import python_of
@@ -65,16 +66,16 @@ def _by_window(stats: Stats) -> str:
     return f"{', '.join(str(counts[n]) for n in range(4))} rubrics"
 
 
-def _provider(latency: float, noise: float = 0, **options: Any) -> dict[str, Any]:
+def provider(latency: float, noise: float = 0, **options: Any) -> dict[str, Any]:
     faults = {"fault_rate": noise, "fault_kinds": ["rate_limit"], "rate_limit_latency": 0.1}
     return {"latency": latency, "latency_spread": 0.4, **faults, **options}
 
 
 _UNSTATED = {"rpm": 15_000, "hints": False}
-_SLOW = Condition("50 s a call and no limit, for 20 minutes", _provider(50), 1200, Told(ROWS), _rubrics)
+_SLOW = Condition("50 s a call and no limit, for 20 minutes", provider(50), 1200, Told(ROWS), _rubrics)
 _STEPS = Condition(
     "Eight steps of 1,024 rollouts, 30 s apart, with 2% random 429s",
-    _provider(1, 0.02, latency_spread=0.2, hints=False),
+    provider(1, 0.02, latency_spread=0.2, hints=False),
     None,
     Told(0),
     _steps,
@@ -86,18 +87,18 @@ CONDITIONS = {
         _SLOW, title="The same with `--timeout 900 --concurrency 5000`", settings={"timeout": 900, "concurrency": 5000}
     ),
     "crowded": Condition(
-        "100 slots at 8 s and a queue, for 10 minutes", _provider(8, slots=100), 600, Told(70, 120), _rubrics
+        "100 slots at 8 s and a queue, for 10 minutes", provider(8, slots=100), 600, Told(70, 120), _rubrics
     ),
     "noisy": Condition(
         "15,000 RPM, no hints and 10% random 429s, for 2 minutes",
-        _provider(1, 0.1, **_UNSTATED),
+        provider(1, 0.1, **_UNSTATED),
         120,
         Told(300, per_second=249),
         _share("quota_requests", 15_000),
     ),
     "unstated": Condition(
         "The same with no random 429s",
-        _provider(1, **_UNSTATED),
+        provider(1, **_UNSTATED),
         120,
         Told(300, per_second=249),
         _share("quota_requests", 15_000),
@@ -106,14 +107,14 @@ CONDITIONS = {
     "steps-control": replace(_STEPS, title="The same with `warm_cache=False`", settings={"warm_cache": False}),
     "spend": Condition(
         "$2 in any 10 minutes, by the 10 minutes",
-        _provider(1, spend_limit=2, hints=False),
+        provider(1, spend_limit=2, hints=False),
         2400,
-        Told(25, per_second=18),
+        Told(25, per_second=16),
         _by_window,
     ),
     "tokens": Condition(
         "15M TPM that count input alone, for 2 minutes",
-        _provider(1, tpm=15e6, counts_cap=False),
+        provider(1, tpm=15e6, counts_cap=False),
         120,
         Told(300, per_second=249_000, tokens=True),
         _share("quota_tokens", 15e6),
@@ -121,19 +122,19 @@ CONDITIONS = {
 }
 
 
+def figure(bench: Bench, client: str, name: str, condition: Condition, queries: Path) -> str:
+    python = sys.executable if client == OURS else python_of(client)
+    with bench.run([python, "-m", "benchmarks.speed.trial", client, name, queries], PEER_SETTINGS) as done:
+        found = condition.figure(json.loads((done.folder / "trial.json").read_text()))
+    print(f"{name}, {client}: {found}", file=sys.stderr)
+    return found
+
+
 def report(bench: Bench) -> str:
-    queries = bench.sample(bench.rows or ROWS)
-
-    def figure(client: str, name: str) -> str:
-        if client in _PEERS and CONDITIONS[name].settings:
-            return ""
-        python = python_of(client) if client in _PEERS else sys.executable
-        with bench.run([python, "-m", "benchmarks.speed.trial", client, name, queries], PEER_SETTINGS) as done:
-            return CONDITIONS[name].figure(json.loads((done.folder / "trial.json").read_text()))
-
-    rows = [
-        [CONDITIONS[name].title, *(figure(client, name) for client in (OURS, *_PEERS))]
-        for name in bench.chosen(CONDITIONS)
-    ]
+    queries, rows = bench.sample(bench.rows or ROWS), []
+    for name in bench.chosen(CONDITIONS):
+        condition = CONDITIONS[name]
+        peers = ["" if condition.settings else figure(bench, peer, name, condition, queries) for peer in _PEERS]
+        rows.append([condition.title, figure(bench, OURS, name, condition, queries), *peers])
     caption = "Simulated, on a virtual clock: one model, and log-normal latency drawn afresh for each attempt. One run."
     return table(caption, ("Condition", "`armor`, told nothing", "lm-deluge, told", "openai SDK, told"), rows)

@@ -28,6 +28,7 @@ from benchmarks.speed.conditions import CONDITIONS, OURS, STEP_PAUSE, Condition
 from benchmarks.speed.environments import PEERS
 from benchmarks.speed.harness import LUNA
 from benchmarks.speed.in_process import connected
+from benchmarks.speed.one_call import CASES
 
 ROLLOUTS = 1024
 Step = list[tuple[Query, str]]
@@ -72,12 +73,15 @@ class Trial:
                 self.ended.append(self.now())
 
         with connected(**self.condition.options) as sim:
-            given, model = self.condition.settings, f"openai:{LUNA}"
+            given = {"model": f"openai:{LUNA}", "method": "armor", **self.condition.settings}
+            warm_cache = given.pop("warm_cache", True)
+            settings = Settings(**given)
             if self.condition.steps:
-                async with Models(Settings(model=model), ["verifier"]) as models:
-                    await self.timed(sim, self.steps(Scorer.over(models, deadline=600, **given).score_many))
+                async with Models(settings, ["verifier"]) as models:
+                    await self.timed(
+                        sim, self.steps(Scorer.over(models, deadline=600, warm_cache=warm_cache).score_many)
+                    )
             else:
-                settings = Settings(model=model, method="armor", **given)
                 await self.timed(sim, generate(rows(), Path("out"), settings, listener=note))
 
     async def peer(self, name: str) -> None:
@@ -89,7 +93,7 @@ class Trial:
         await import_module(f"benchmarks.speed.drivers.{PEERS[name].driver}").drive(self)
 
     async def through(self, send: Callable[[Call, int], Awaitable[str]]) -> None:
-        """The peer makes the same calls as we do, evenly paced and with few enough queries at once."""
+        """The peer runs the literal method, evenly paced and with few enough queries at once."""
         from benchmarks.speed.drivers import shared
 
         told = self.condition.told
@@ -114,7 +118,7 @@ class Trial:
 
 
 async def main(client: str, condition: str, queries: str) -> None:
-    trial = Trial(CONDITIONS[condition], [row for row in QueryReader([queries]) if isinstance(row, Query)])
+    trial = Trial((CONDITIONS | CASES)[condition], [row for row in QueryReader([queries]) if isinstance(row, Query)])
     await (trial.ours() if client == OURS else trial.peer(client))
     Path("trial.json").write_bytes(orjson.dumps(trial.stats))  # noqa: ASYNC240
 

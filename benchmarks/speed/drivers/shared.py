@@ -10,20 +10,21 @@ from typing import Any, BinaryIO
 import orjson
 from pydantic import BaseModel
 
-from armor_async.methods import verdicts
+from armor_async import grading
 from armor_async.methods.evolution import Evolution, Plan
 from armor_async.models.call import Call
 from armor_async.models.providers.schema import schema_of
 from armor_async.query import Message, Query
 from armor_async.roles.asker import Asker
 from armor_async.roles.prompts import load_prompts
+from armor_async.rubric import Grading
 from benchmarks.speed.literal import LITERAL
 
 MODEL = "gpt-6-luna"
 BASE_URL = os.environ["OPENAI_BASE_URL"]
 IN_FLIGHT = int(os.environ["IN_FLIGHT"])
 NO_LIMIT = 10**12
-TIMEOUT, ATTEMPTS = 900, 100
+TIMEOUT, ATTEMPTS = 900, 10_000
 PROMPTS = load_prompts(LITERAL.roles, None)
 
 # What `armor run` sends for each role, besides the model and the messages.
@@ -70,12 +71,16 @@ class Work:
             await asyncio.gather(*[_write(row, send, out) for row in rows])
 
 
+def _asker(query: Query, send: Send) -> Asker:
+    return Asker.of(query, _Caller(send), PROMPTS, Grading("verdicts"))
+
+
 async def evolve(query: Query, send: Send) -> Evolution:
-    return await LITERAL.evolve(Asker.of(query, _Caller(send), PROMPTS), (), Plan(rounds=7, patience=3))
+    return await LITERAL.evolve(_asker(query, send), (), Plan(rounds=7, patience=3))
 
 
 async def verify(query: Query, response: str, send: Send) -> None:
-    await verdicts.verify(Asker.of(query, _Caller(send), PROMPTS), response, query.criteria, {})
+    await grading.verify(_asker(query, send), response, query.criteria)
 
 
 async def _write(row: dict[str, Any], send: Send, out: BinaryIO) -> None:
