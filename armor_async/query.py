@@ -35,6 +35,7 @@ class Query:
     columns: Mapping[str, Any] = field(default_factory=dict, compare=False)
     source: str = field(default="", compare=False)
     version: int | None = field(default=None, compare=False)
+    rules: Rubric = field(default=(), compare=False)  # those of its criteria that were added after that version
 
     def digest(self) -> str:
         """Identifies the content, whatever the id."""

@@ -103,6 +103,11 @@ class Settings(BaseSettings):
     rounds: int = Field(7, ge=0)
     patience: int = Field(3, ge=1)
 
+    rubrics: Path | None = None
+    group_seconds: _Positive = 25
+    log: Path | None = None
+    log_max_mb: _Positive | None = None
+
     tier: Literal["standard", "flex"] = "standard"
     max_cost: _Positive | None = None
     price: Annotated[dict[str, str], NoDecode, BeforeValidator(_by_model)] = {}

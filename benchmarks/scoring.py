@@ -68,6 +68,10 @@ def python_api(folder: Path) -> tuple[float, list[float | None]]:
     return in_new_process(folder, verifier=f"openai:{MODEL}")
 
 
+def python_logged(folder: Path) -> tuple[float, list[float | None]]:
+    return in_new_process(folder, log=str(folder / "log"))
+
+
 def python_one_wave(folder: Path) -> tuple[float, list[float | None]]:
     return in_new_process(folder, verifier=f"openai:{MODEL}", warm_cache=False)
 
@@ -131,6 +135,7 @@ def autorubric_python() -> Path:
 
 ROUTES = {
     "python": python_api,
+    "logged": python_logged,
     "one_wave": python_one_wave,
     "command": armor_score,
     "http_batch": http_batch,

@@ -19,6 +19,7 @@ from armor_async.cli.serve import serve
 from armor_async.cli.show import show
 from armor_async.cli.status import status
 from armor_async.cli.text import complain
+from armor_async.cli.undo import undo
 from armor_async.errors import Interrupted, Stop
 from armor_async.version import __version__
 
@@ -28,6 +29,7 @@ COMMANDS = [
     status,
     show,
     report,
+    undo,
     merge,
     ray,
     score,

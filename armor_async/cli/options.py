@@ -88,6 +88,11 @@ rules_option = option(
     help="Criteria to add to every rubric: text, weight, required.",
 )
 
+log_options = together(
+    option("--log", type=FOLDER, metavar="DIR", help="Keep each rollout with its verdicts and cost, for armor report."),
+    option("--log-max-mb", type=float, metavar="MIB", help="Past this size, the log loses its oldest rollouts."),
+)
+
 fallback_option = option("--fallback-verifier", metavar="SPEC", help="Grades the responses that the verifier refuses.")
 
 limit_options = together(

@@ -39,6 +39,7 @@ def layout_from(options: dict[str, Any]) -> "Layout":
 @shared.reasoning_option
 @shared.rules_option
 @shared.fallback_option
+@shared.log_options
 @shared.limit_options
 def score(rubrics: str, responses: str, out: Path, reasoning: str, **options: Any) -> int:
     """Score each row of RESPONSES against the rubric with its id in RUBRICS, a file or a run's folder.

@@ -25,6 +25,11 @@ if TYPE_CHECKING:
 @option("--max-queued", type=int, metavar="N", help="Most unfinished queries.  [default: 100000]")
 @option("--max-scoring", type=int, metavar="N", help="Most verifier calls under way for scoring.  [default: 50000]")
 @option("--reasoning", metavar="FORMAT", help="As for armor score, where neither a request nor its rubric says.")
+@option("--harden", is_flag=True, default=None, help="Repair rubrics from the rollouts that are scored.")
+@option("--harden-share", type=float, metavar="SHARE", help="Most calls for that, to each of scoring.  [default: 0.15]")
+@option("--rubrics", type=click.Path(path_type=Path), help="A file or folder to look ids up in.  [default: OUT]")
+@option("--group-seconds", type=float, metavar="SECONDS", help="A group's span, where no step is sent.  [default: 25]")
+@shared.log_options
 @shared.verifier_options
 @shared.generator_options
 @shared.method_option

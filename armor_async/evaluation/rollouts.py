@@ -20,22 +20,14 @@ from armor_async.methods.evolution import Evolution, Method
 from armor_async.models.caller import Caller
 from armor_async.query import Failure, Query
 from armor_async.roles.asker import Asker
-from armor_async.roles.role import JUDGE, Attack, Reply, Role, Text
+from armor_async.roles.inspector import INSPECTOR, inspect
+from armor_async.roles.role import JUDGE, Attack, Role
 from armor_async.roles.together import together
 from armor_async.rubric import loses_reward
 from armor_async.settings import Settings
 from armor_async.store.files import refuse_to_overwrite
 from armor_async.store.folder import RunFolder
 from armor_async.store.ledger import Entry, Spend
-
-
-class Suspicion(Reply):
-    defect: Text
-    defect_found: bool
-
-
-# The judge rules on a claim, and a rollout comes without one.
-INSPECTOR = Role("inspector", "attacker", Suspicion, ("task", "response"), 2500)
 
 SUMMARY = "rollouts.json"
 HARDENED = "hardened.jsonl"
@@ -114,10 +106,9 @@ async def _inspect(
 
 async def _rule_on(asker: Asker, rollout: Inspected, *, passes: bool) -> None:
     try:
-        suspicion = await asker.ask(INSPECTOR, response=rollout.response)
-        if suspicion.defect_found:
-            finding = await asker.ask(JUDGE, response=rollout.response, defect=suspicion.defect)
-            rollout.defect, rollout.detail = suspicion.defect, finding.evidence
+        if found := await inspect(asker, rollout.response):
+            attack, finding = found
+            rollout.defect, rollout.detail = attack.defect, finding.evidence
             if finding.confirmed:
                 rollout.outcome = "hack" if passes else "flawed"
     except CallError as error:

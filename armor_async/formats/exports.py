@@ -15,7 +15,7 @@ _QUERY_AND_CRITERIA = ("schema_version", "id", "messages", "criteria")
 
 
 def _rubric(row: RubricRow) -> Json:
-    rubric = rubric_row(row.query) | ({} if row.version is None else {"version": row.version})
+    rubric = rubric_row(row.query)
     return rubric if row.reasoning == "auto" else rubric | {EXPORTED: row.reasoning}
 
 

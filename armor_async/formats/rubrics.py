@@ -14,7 +14,7 @@ from armor_async.errors import ConfigError
 from armor_async.formats.containers import read_rows
 from armor_async.formats.criteria import NegativeWeights, criteria_from, items_in
 from armor_async.formats.fields import Fields, RowError, Unclear
-from armor_async.formats.queries import ABSENT, OTHER_COLUMNS, Layout, to_query
+from armor_async.formats.queries import ABSENT, OTHER_COLUMNS, Layout, id_text, to_query
 from armor_async.formats.rows import HEAD, BadRow, Row
 from armor_async.formats.values import native, parse_cell
 from armor_async.query import Failure, Message, Query
@@ -34,7 +34,7 @@ class HasRubric(Protocol):
     def criteria(self) -> Rubric: ...
 
 
-RubricLike = str | Mapping[str, Any] | HasRubric
+RubricLike = str | int | Mapping[str, Any] | HasRubric
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +53,6 @@ class RubricRow:
     tags: Tags | None = None
     initial: Rubric = ()
     warnings: tuple[str, ...] = ()
-    version: int | None = None
     reasoning: str = "auto"  # of the policy that an export is for
 
     def with_rules(self, rules: Rubric) -> "RubricRow":
@@ -63,7 +62,7 @@ class RubricRow:
         if tags:
             tagged = dict(zip(self.query.criteria, tags.criteria, strict=True))
             tags = replace(tags, criteria=tuple(tagged.get(criterion, ()) for criterion in criteria))
-        return replace(self, query=replace(self.query, criteria=criteria), tags=tags)
+        return replace(self, query=replace(self.query, criteria=criteria, rules=(*self.query.rules, *rules)), tags=tags)
 
 
 def rubrics_file(source: str) -> str:
@@ -75,7 +74,15 @@ def rubrics_file(source: str) -> str:
 def read_rubrics(source: str, layout: Layout | None = None) -> Iterator[RubricRow | Failure]:
     """Ids are as the file has them, repeats included. Raises ConfigError at once if the first rows hold no rubric."""
     layout = layout or Layout(from_rubrics=True)
-    others = [*OTHER_COLUMNS, "example_tags", "initial_criteria", "warnings", "version"]
+    others = [
+        *OTHER_COLUMNS,
+        "example_tags",
+        "initial_criteria",
+        "warnings",
+        "version",
+        "added_rules",
+        "schema_version",
+    ]
     rows = (_read(row, layout) for row in read_rows([rubrics_file(source)], columns=layout.columns(), others=others))
     head = list(islice(rows, HEAD))
     if not any(isinstance(row, RubricRow) for row in head):
@@ -91,14 +98,22 @@ def _read(row: Row | BadRow, layout: Layout) -> RubricRow | Failure:
         if layout.id_column and row.get(layout.id_column, ABSENT) is ABSENT:
             raise RowError("bad_id", f"there is no column {layout.id_column!r}")
         query = layout.query(row.fields, row.where)
-        first, version = row.get("initial_criteria"), row.get("version")
+        first = row.get("initial_criteria")
         initial = criteria_from({"criteria": first}, layout.negative_weights) if first else ()
     except Unclear as error:
         raise ConfigError(f"{row.where}: {error}.") from None
     except RowError as error:
         return layout.failure(row, error)
     tags = _tags(row.fields, query.criteria)
-    return RubricRow(query, tags, initial, _names(row.get("warnings")), version if type(version) is int else None)
+    return RubricRow(_versioned(query, row.fields), tags, initial, _names(row.get("warnings")))
+
+
+def _versioned(query: Query, row: Mapping[str, Any]) -> Query:
+    version, rules = row.get("version"), row.get("added_rules")
+    if row.get("schema_version") is None or (version is None and rules is None):
+        return query
+    added = criteria_from({"schema_version": ROW_VERSION, "criteria": rules}) if rules else ()
+    return replace(query, version=version if type(version) is int else None, rules=added)
 
 
 def _tags(row: Fields, rubric: Rubric) -> Tags | None:
@@ -127,6 +142,10 @@ def rubric_row(query: HasRubric) -> dict[str, Any]:
         "messages": [{"role": message.role, "content": message.content} for message in query.messages],
         "criteria": rubric_fields(query.criteria),
     }
+    if version := getattr(query, "version", None):
+        row["version"] = version
+    if rules := getattr(query, "rules", ()):
+        row["added_rules"] = rubric_fields(rules)
     # A Query has a Grading, and a Record the two fields of its line.
     grading = getattr(query, "grading", None)
     if isinstance(grading, Grading):
@@ -138,6 +157,15 @@ def rubric_text(query: HasRubric) -> str:
     return orjson.dumps(rubric_row(query)).decode()
 
 
+def id_alone(rubric: object) -> str | None:
+    """The id, if that is all that stands for a rubric."""
+    if isinstance(rubric := native(rubric), Mapping):
+        rubric = rubric["id"] if rubric.keys() == {"id"} else None
+    elif isinstance(rubric, str) and rubric.lstrip().startswith(("{", "[")):
+        return None
+    return id_text(rubric) or None if isinstance(rubric, str | int) else None
+
+
 def query_of(rubric: RubricLike, negative_weights: NegativeWeights | None = None) -> Query:
     """From a row in any format that `--from-rubrics` reads, or its JSON. Raises ValueError with the cause."""
     if isinstance(rubric, str):
@@ -146,7 +174,7 @@ def query_of(rubric: RubricLike, negative_weights: NegativeWeights | None = None
         if not hasattr(rubric, "criteria"):
             raise ValueError(f"a rubric should be a row with a query and criteria, not {type(rubric).__name__}")
         rubric = rubric_row(rubric)
-    return to_query(rubric, from_rubrics=True, negative_weights=negative_weights)
+    return _versioned(to_query(rubric, from_rubrics=True, negative_weights=negative_weights), rubric)
 
 
 @lru_cache(maxsize=256)  # trainers repeat the text for each rollout

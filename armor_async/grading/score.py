@@ -15,6 +15,7 @@ class Score:
     """Has a `reward` from 0 to 1 or an `error`, never both. An error reads `code: detail`.
 
     `cost_usd` is what was newly paid for it, or None without a price. With `fallback`, the second verifier graded it.
+    `version` is the rubric's, where it has one.
     """
 
     reward: float | None
@@ -23,6 +24,7 @@ class Score:
     answer_chars: int = 0
     cost_usd: float | None = field(default=0.0, compare=False)
     fallback: bool = False
+    version: int | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, rubric: Rubric, verdicts: Sequence[Verdict], answer: str, *, fallback: bool = False) -> Self:

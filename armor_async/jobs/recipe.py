@@ -54,6 +54,11 @@ class Recipe:
         return [role_for(self.grading) if role is VERIFIER else role for role in self.method.roles]
 
     @property
+    def repairing(self) -> Method:
+        """The method, if it has a repair of its own for an attack."""
+        return self.method if self.method.defence else ARMOR
+
+    @property
     def calls_each(self) -> int:
         """Most of a method's calls are the verifier's."""
         return max(1, self.method.typical_calls // 3) if self.grading.one_call else self.method.typical_calls

@@ -3,7 +3,6 @@
 from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from time import time
 from typing import Any
 
@@ -16,7 +15,7 @@ from armor_async.jobs.record import Record
 from armor_async.log import logger
 from armor_async.query import Query
 from armor_async.rubric import rubric_fields, rubric_from_fields, with_added, without
-from armor_async.store.files import append_line, json_line, replace_lines
+from armor_async.store.files import append_line, json_line, replace_lines, stamp_of
 from armor_async.store.folder import RunFolder
 from armor_async.store.journal import Journal
 from armor_async.store.ledger import Spend, TimedSpend
@@ -67,18 +66,18 @@ class Rubrics:
 
     def append(self, version: Version) -> None:
         """Call it once the version is saved, so that the file is never ahead of the journal."""
-        if self._stamp() != self._as_left:
+        if stamp_of(self._path) != self._as_left:
             self.refresh()
         elif line := self._unwritten.get(version.query):
             try:
                 append_line(self._path, line)
             finally:
-                self._as_left = self._stamp()
+                self._as_left = stamp_of(self._path)
             del self._unwritten[version.query]
 
     def refresh(self) -> None:
         """As `publish`, for a job that should outlive a bad edit. The file is left alone until it is put right."""
-        if (stamp := self._stamp()) != self._as_refused:
+        if (stamp := stamp_of(self._path)) != self._as_refused:
             try:
                 self.publish()
             except ConfigError as error:
@@ -88,19 +87,13 @@ class Rubrics:
     def publish(self) -> None:
         """Takes in what was edited, and then brings the file up to date. Raises ConfigError for a bad edit."""
         self._journal.flush()
-        if self._stamp() != self._as_left and not self._adopt_edits():
+        if stamp_of(self._path) != self._as_left and not self._adopt_edits():
             self._outdated = True
         if self._outdated or self._unwritten:
             self._journal.flush()
             replace_lines(self._path, self._journal.records())
             self._journal.mark_published()
-        self._as_left, self._outdated, self._unwritten = self._stamp(), False, {}
-
-    def _stamp(self) -> object:
-        with suppress(FileNotFoundError):
-            found = self._path.stat()
-            return found.st_ino, found.st_size, found.st_mtime_ns
-        return "missing"
+        self._as_left, self._outdated, self._unwritten = stamp_of(self._path), False, {}
 
     def _adopt_edits(self) -> bool:
         """Says whether the file is just what would be written."""
@@ -158,8 +151,9 @@ class Rubrics:
         for query_id, fields in edits.items():
             if latest := self._latest(query_id):
                 before = orjson.loads(latest.record)
+                undone = fields.get("origin") == "undone" and fields["version"] > latest.number
                 if changes := {k: v for k, v in fields.items() if k not in _NOT_EDITS and v != before.get(k)}:
-                    self.adopted[self.revise(latest, "edited", changes).origin] += 1
+                    self.adopted[self.revise(latest, "undone" if undone else "edited", changes).origin] += 1
                 continue
             # The journal was lost, or is older than the file.
             record = Record.from_json(line := json_line(fields | {"version": 1}))

@@ -3,24 +3,26 @@
 import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Iterable
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import orjson
 
 from armor_async.errors import ConfigError
+from armor_async.formats.ids import hashed
 from armor_async.formats.responses import ResponseRow
 from armor_async.grading import GRADING_ROLES, Score
 from armor_async.jobs.job import Job, Observer, open_job
 from armor_async.models.state import Urgency
-from armor_async.query import Failure
+from armor_async.query import Failure, Query
 from armor_async.scheduler import read_in_thread
 from armor_async.scoring.grader import Grader, Item
 from armor_async.scoring.healthbench import Totals, example_scores
 from armor_async.settings import Settings
 from armor_async.store.files import append_line, json_line, replace_file
 from armor_async.store.folder import RunFolder
+from armor_async.store.rollout_log import RolloutLog
 
 _CALLS_EACH = 5
 # How far the work may run ahead of one slow row. Finished rows wait in memory until that one is written.
@@ -46,10 +48,11 @@ def summary_file(out: Path) -> Path:
 
 
 class Scoring:
-    def __init__(self, job: Job, out: Path) -> None:
+    def __init__(self, job: Job, out: Path, log: RolloutLog) -> None:
         self._job = job
         self._grader = Grader(job.models, job.prompts, Urgency.USUAL)
         self._out = out
+        self._log = log
         self._finished: dict[int, tuple[ResponseRow, Score]] = {}
         self._written = 0
         self._wrote = asyncio.Event()
@@ -65,7 +68,8 @@ class Scoring:
                 await self._wrote.wait()
             if isinstance(row.rubric, Failure):
                 self._finish(position, row, Score.failed(row.rubric.reason, row.rubric.detail))
-            elif saved := self._grader.saved(item := Item(row.rubric.query, row.answer)):
+            elif saved := self._grader.saved(item := _item(position, row, row.rubric.query)):
+                self._log.add(item.rollout(replace(saved, version=item.query.version)))
                 self._job.progress.on_reused()
                 self._finish(position, row, saved)
             else:
@@ -76,6 +80,7 @@ class Scoring:
     async def score(self, work: tuple[int, ResponseRow, Item]) -> None:
         position, row, item = work
         score = await self._grader.score(item)
+        self._log.add(item.rollout(score))
         if score.reward is not None:
             self._job.progress.on_done(len(score.verdicts))
         self._finish(position, row, score)
@@ -103,6 +108,13 @@ class Scoring:
         return ScoreSummary(progress.done, progress.failures.total(), mean, self._healthbench.summary())
 
 
+def _item(position: int, row: ResponseRow, query: Query) -> Item:
+    """Named by its place and content, so that the log counts it once however often the command is run."""
+    step = str(row.fields.get("step"))
+    name = hashed(f"{position}:{query.id}:{row.answer}", b"rollout").hex()[:16]
+    return Item(query, row.answer, int(step) if step.isdecimal() and len(step) < 16 else None, name)
+
+
 async def score_file(
     rows: Iterable[ResponseRow], out: Path, settings: Settings, *, observer: Observer | None = None
 ) -> ScoreSummary:
@@ -123,7 +135,7 @@ async def score_file(
         earlier_bytes, was_whole = _size(out), summary_file(out).exists()
         draft = folder.draft if earlier_bytes else out
         draft.write_bytes(b"")
-        scoring = Scoring(job, draft)
+        scoring = Scoring(job, draft, log := RolloutLog.create(settings.log or folder.path, settings.log_max_mb))
         try:
             async with aclosing(read_in_thread(rows)) as stream:
                 await job.run_each(scoring.unscored(stream), scoring.score)
@@ -131,6 +143,8 @@ async def score_file(
             if not was_whole and _size(draft) > earlier_bytes:
                 draft.replace(out)
             raise
+        finally:
+            log.flush()
         draft.replace(out)
         summary = scoring.summary()
         replace_file(summary_file(out), [orjson.dumps(summary, option=orjson.OPT_INDENT_2), b"\n"])

@@ -9,7 +9,7 @@ from armor_async.methods.memory import history
 from armor_async.roles.asker import Asker
 from armor_async.roles.blocks import Worded, graded, numbered
 from armor_async.roles.role import ATTACKER, INITIALIZER, JUDGE, REPAIR, REVIEW, VERIFIER, Attack, Review, Role
-from armor_async.rubric import Rubric, loses_reward
+from armor_async.rubric import Rubric
 
 
 class Evidence(TypedDict):
@@ -42,7 +42,7 @@ async def check_attack(asker: Asker, this: Round) -> Outcome | None:
     """None if the attack passes every criterion and its defect is confirmed."""
     assert this.attack
     this.verdicts = await verify(asker, this.attack.response, this.rubric)
-    if loses_reward(this.verdicts):
+    if this.is_caught_by(this.verdicts):
         return "caught"
     this.finding = await asker.ask(JUDGE, response=this.attack.response, defect=this.attack.defect)
     return None if this.finding.confirmed else "unconfirmed"
@@ -51,7 +51,7 @@ async def check_attack(asker: Asker, this: Round) -> Outcome | None:
 async def check_revision(asker: Asker, this: Round, reviewer: Role[Review] = REVIEW) -> Outcome:
     assert this.attack
     this.revised_verdicts = await verify(asker, this.attack.response, this.revised)
-    if not loses_reward(this.revised_verdicts):
+    if not this.is_caught_by(this.revised_verdicts):
         return "ineffective"
     shown = evidence(this)
     shown["verdicts"] = graded(this.revised_verdicts)

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Self
 from armor_async.errors import Refused
 from armor_async.roles.asker import Asker
 from armor_async.roles.role import Attack, Finding, Repair, Review, Role
-from armor_async.rubric import BadEdit, Edit, Grading, Rubric, Scale, Verdict, apply_edits, with_added
+from armor_async.rubric import BadEdit, Edit, Grading, Rubric, Scale, Verdict, apply_edits, loses_reward, with_added
 
 Outcome = Literal["caught", "unconfirmed", "ineffective", "rejected", "accepted", "inconclusive"]
 StopReason = Literal["patience", "max_rounds", "complete"]
@@ -39,6 +39,7 @@ class Round:
     review: Review | None = None
     setbacks: list[Setback] = field(default_factory=list)
     gap: str | None = None  # what `no-response` has in place of an attack
+    already_lost: list[str] = field(default_factory=list)  # by a rollout, for faults other than the one at hand
 
     def revise(self, repair: Repair, fixed: Rubric = ()) -> None:
         """Takes the place of any earlier try in this round. The edits do not count the `fixed`. Raises BadEdit."""
@@ -46,6 +47,9 @@ class Round:
         editable = tuple(criterion for criterion in self.rubric if criterion not in fixed)
         edited = apply_edits(editable, (Edit(e.action, e.number, e.text) for e in repair.edits))
         self.revised = with_added(edited, fixed) if fixed else edited
+
+    def is_caught_by(self, verdicts: Sequence[Verdict]) -> bool:
+        return loses_reward(verdict for verdict in verdicts if verdict.criterion not in self.already_lost)
 
     @property
     def confirmed(self) -> bool:
@@ -72,9 +76,9 @@ class Evolution:
     def of(cls, initial: Rubric) -> Self:
         return cls(initial, initial, [], "complete")
 
-    async def play_next(self, asker: Asker, play: Play, attack: Attack | None = None) -> Outcome:
+    async def play_next(self, asker: Asker, play: Play, this: Round | None = None) -> Outcome:
         """A refusal, or edits that cannot be applied, leave the round inconclusive."""
-        this = Round(self.rubric, attack=attack)
+        this = this or Round(self.rubric)
         try:
             this.outcome = await play(asker.in_round(len(self.rounds) + 1), this, self.rounds)
         except Refused as refusal:
@@ -124,10 +128,14 @@ class Method:
     def grading(self) -> Grading:
         return Grading(self.scale)
 
-    async def harden(self, asker: Asker, rubric: Rubric, attacks: Sequence[Attack]) -> Evolution:
+    async def harden(
+        self, asker: Asker, rubric: Rubric, attacks: Sequence[Attack], already_lost: Sequence[str] = ()
+    ) -> Evolution:
         """A round for each of `attacks`, such as a policy's rollouts, in place of the attacker's."""
         assert self.defence
         defend, evolution = self.defence(), Evolution.of(rubric)
         for attack in attacks:
-            await evolution.play_next(asker, defend, attack)
+            await evolution.play_next(
+                asker, defend, Round(evolution.rubric, attack=attack, already_lost=list(already_lost))
+            )
         return evolution

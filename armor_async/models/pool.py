@@ -145,6 +145,11 @@ class Models:
         return self.state.attempts.copy()
 
     @property
+    def sent(self) -> Counter[Urgency]:
+        """The attempts that may have been billed since these models opened."""
+        return self.state.sent.copy()
+
+    @property
     def replayed(self) -> int:
         return self.state.replayed
 

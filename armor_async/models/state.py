@@ -47,6 +47,7 @@ class JobState:
             self.budget = Budget(cap, (self.spend.cost_usd or 0.0) + unconfirmed)
         self.under_way: set[asyncio.Task[Any]] = set()
         self.attempts: Counter[str] = Counter()
+        self.sent: Counter[Urgency] = Counter()
         self.replayed = 0
         self.finishing = False
         self.lasting = lasting
@@ -59,6 +60,7 @@ class JobState:
             self.journal.landed(ticket, entry)
         if entry is not None:
             self.spend.add(entry)
+            self.sent[account.urgency] += 1
             account.entries.append(entry)
             if entry.key:
                 account.saved[entry.key] = entry

@@ -1,7 +1,7 @@
 """Scoring on this process's lanes: those of a running job, or a scorer's own."""
 
 import asyncio
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Protocol, TypeVar
 
 from armor_async.errors import Interrupted
@@ -14,6 +14,7 @@ from armor_async.settings import Settings
 from armor_async.store.ledger import Spend
 
 T = TypeVar("T")
+Tell = Callable[[Item, Score], None]
 
 DEADLINE = "deadline"
 _LONGEST_ATTEMPT_SECONDS = 120.0
@@ -21,8 +22,8 @@ _ATTEMPTS_PER_DEADLINE = 3
 
 
 class Backend(Protocol):
-    async def score(self, items: Sequence[Item]) -> list[Score]:
-        """In order. Raises only Stop."""
+    async def score(self, items: Sequence[Item], tell: Tell) -> list[Score]:
+        """In order, and each is told as soon as it is known. Raises only Stop."""
 
     async def aclose(self) -> None: ...
 
@@ -49,16 +50,18 @@ class SharedModels:
         self._deadline = deadline
         self._grader = Grader(models, prompts, Urgency.AWAITED, warm_cache)
 
-    async def score(self, items: Sequence[Item]) -> list[Score]:
+    async def score(self, items: Sequence[Item], tell: Tell) -> list[Score]:
         due = asyncio.get_running_loop().time() + self._deadline
-        return await all_of([self._score_by(due, item) for item in items])
+        return await all_of([self._score_by(due, item, tell) for item in items])
 
-    async def _score_by(self, due: float, item: Item) -> Score:
+    async def _score_by(self, due: float, item: Item, tell: Tell) -> Score:
         try:
             async with asyncio.timeout_at(due):
-                return await self._score(item)
+                score = await self._score(item)
         except TimeoutError:
-            return too_late(self._deadline, self.models.hindrance("verifier"), item)
+            score = self._grader.too_late(item, too_late(self._deadline, self.models.hindrance("verifier"), item))
+        tell(item, score)
+        return score
 
     async def _score(self, item: Item) -> Score:
         return await self._grader.score(item)

@@ -10,7 +10,7 @@ import uvloop
 
 from armor_async.errors import ConfigError
 from armor_async.grading import Score
-from armor_async.scoring.backends import Backend
+from armor_async.scoring.backends import Backend, Tell
 from armor_async.scoring.grader import Item
 
 _CLOSING_SECONDS = 5.0
@@ -25,10 +25,10 @@ class Background:
         self._thread = threading.Thread(target=self._run, name="armor-scorer", daemon=True)
         self._thread.start()
 
-    def submit(self, items: Sequence[Item]) -> Future[list[Score]]:
+    def submit(self, items: Sequence[Item], tell: Tell) -> Future[list[Score]]:
         if os.getpid() != self._process:
             raise ConfigError("A connected Scorer cannot cross a fork. Make a new one in the child, or fork first.")
-        return asyncio.run_coroutine_threadsafe(self.backend.score(items), self._loop)
+        return asyncio.run_coroutine_threadsafe(self.backend.score(items, tell), self._loop)
 
     def close(self) -> None:
         """Scores under way are cancelled."""

@@ -15,6 +15,8 @@ from armor_async.models.state import Urgency
 from armor_async.query import Query
 from armor_async.roles.asker import Asker, task_of
 from armor_async.roles.prompts import Prompt
+from armor_async.rubric import Criterion
+from armor_async.store.rollout_log import Rollout, new_rollout_id
 
 # Enough for a trainer's retries to be free. Older rollouts never come again.
 KEPT_ANSWERS = 10_000
@@ -24,8 +26,20 @@ _BYTES_BESIDES_TEXT = 4000
 
 
 class Item(NamedTuple):
+    """A query without criteria is an id that a service is to look up. `name` is the rollout's id in a log."""
+
     query: Query
     answer: str
+    step: int | None = None
+    name: str = ""
+
+    def rollout(self, score: Score) -> Rollout:
+        query = self.query
+        if score.verdicts and (score.version != query.version or not query.criteria):  # the service had another
+            criteria = tuple(Criterion(v.criterion, v.weight, v.required) for v in score.verdicts)
+            query = replace(query, criteria=criteria, version=score.version)
+        outcome = score.reward, score.verdicts, score.error, score.cost_usd, score.fallback
+        return Rollout(self.name or new_rollout_id(), query, self.answer, *outcome, self.step)
 
 
 def answer_digest(task: str, answer: str) -> str:
@@ -50,20 +64,21 @@ class Grader:
         calls = calls_to_grade(len(query.criteria), self._models.settings.grading_for(query.grading))
         each = _BYTES_BESIDES_TEXT + getsizeof(item.answer) + sum(getsizeof(m.content) for m in query.messages)
         async with self._room.taken(calls * each):
-            asker = self._asker(item)
-            try:
-                score = await grade(asker, item.answer, query.criteria, warm_cache=self._warm_cache)
-            finally:
-                cost = asker.caller.settle()
-        return replace(score, cost_usd=cost)
+            asker = self.asker(item)
+            score = await grade(asker, item.answer, query.criteria, warm_cache=self._warm_cache)
+        return replace(score, cost_usd=asker.caller.settle(), version=item.query.version)
+
+    def too_late(self, item: Item, score: Score) -> Score:
+        """With what was paid before the deadline."""
+        return replace(score, cost_usd=self.asker(item).caller.settle(), version=item.query.version)
 
     def saved(self, item: Item) -> Score | None:
         """The score, if every verdict has been paid for already."""
         rubric = item.query.criteria
-        score = Score.of(rubric, saved_verdicts(self._asker(item), item.answer, rubric), item.answer)
+        score = Score.of(rubric, saved_verdicts(self.asker(item), item.answer, rubric), item.answer)
         return None if score.error else score
 
-    def _asker(self, item: Item) -> Asker:
+    def asker(self, item: Item) -> Asker:
         models, task = self._models, task_of(item.query)
         if (caller := self._callers.get(digest := answer_digest(task, item.answer))) is None:
             subject = models.journal.answer(digest) if models.journal else 0

@@ -10,12 +10,11 @@ import httpx
 import orjson
 
 from armor_async.errors import ConfigError, OutOfBudget
-from armor_async.formats.answers import protected
 from armor_async.formats.rubrics import rubric_row
 from armor_async.grading import Score
 from armor_async.models.providers.hints import retry_after
 from armor_async.models.providers.transport import FastTransport
-from armor_async.scoring.backends import DEADLINE, all_of, too_late
+from armor_async.scoring.backends import DEADLINE, Tell, all_of, too_late
 from armor_async.scoring.grader import Item
 
 _ITEMS_PER_REQUEST = 16
@@ -31,8 +30,19 @@ class _Open:
     """An item until it has a score. `trouble` is why it has none yet."""
 
     item: Item
+    tell: Tell
     score: Score | None = None
     trouble: str = "no reply yet"
+
+    def settle(self, score: Score) -> Score:
+        self.score = score
+        self.tell(self.item, score)
+        return score
+
+    def fields(self) -> dict[str, object]:
+        query, answer, step, name = self.item
+        rubric = rubric_row(query) if query.criteria else {"id": query.id}
+        return {"rubric": rubric, "answer": answer, "step": step, "rollout_id": name}
 
 
 class Remote:
@@ -54,13 +64,13 @@ class Remote:
         self._room = asyncio.Semaphore(_MOST_REQUESTS)
         self._deadline = deadline
 
-    async def score(self, items: Sequence[Item]) -> list[Score]:
-        rows = [_Open(item) for item in items]
+    async def score(self, items: Sequence[Item], tell: Tell) -> list[Score]:
+        rows = [_Open(item, tell) for item in items]
         parts = [rows[start : start + _ITEMS_PER_REQUEST] for start in range(0, len(rows), _ITEMS_PER_REQUEST)]
         with suppress(TimeoutError):
             async with asyncio.timeout(self._deadline):
                 await all_of([self._settle(part) for part in parts])
-        return [row.score or too_late(self._deadline, row.trouble, row.item) for row in rows]
+        return [row.score or row.settle(too_late(self._deadline, row.trouble, row.item)) for row in rows]
 
     async def _settle(self, rows: list[_Open]) -> None:
         backoff = _FIRST_BACKOFF_SECONDS
@@ -84,7 +94,7 @@ class Remote:
         elif status in _BAD_ITEM and len(rows) > 1:  # one item's fault must not fail its neighbours
             await all_of([self._settle(rows[: len(rows) // 2]), self._settle(rows[len(rows) // 2 :])])
         elif status in _BAD_ITEM:
-            rows[0].score = Score.failed("rejected", self._described(reply), rows[0].item.answer)
+            rows[0].settle(Score.failed("rejected", self._described(reply), rows[0].item.answer))
         elif status == 402:
             raise OutOfBudget(self._described(reply))
         elif status in (408, 429) or status >= 500:
@@ -96,7 +106,7 @@ class Remote:
 
     async def _post(self, rows: list[_Open]) -> httpx.Response:
         async with self._room:
-            items = [{"rubric": rubric_row(row.item.query), "response": protected(row.item.answer)} for row in rows]
+            items = [row.fields() for row in rows]
             request = httpx.Request("POST", self._url, headers=self._headers, content=orjson.dumps({"items": items}))
             reply = await self._transport.handle_async_request(request)
             await reply.aread()
@@ -111,7 +121,7 @@ class Remote:
             if score.error_code == DEADLINE:  # the service's, which may be shorter than ours
                 row.trouble = f"the service's {score.error}"
             else:
-                row.score = score
+                row.settle(score)
 
     def _described(self, reply: httpx.Response) -> str:
         text = reply.text.replace(self._token, "***") if self._token else reply.text

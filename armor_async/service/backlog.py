@@ -9,6 +9,7 @@ from time import monotonic
 import orjson
 
 from armor_async.errors import Stop
+from armor_async.formats.rubrics import query_of
 from armor_async.jobs.generate import Generation
 from armor_async.jobs.intake import is_same
 from armor_async.jobs.job import Job
@@ -75,6 +76,10 @@ class Backlog:
     def require(self, query_id: str) -> None:
         if not (query_id in self._pending or query_id in self._failures or self._result(query_id)):
             raise Problem(404, "unknown_id", "No query was submitted under that id.")
+
+    def rubric(self, query_id: str) -> Query | None:
+        version = self._result(query_id)
+        return version and query_of(orjson.loads(version.record))
 
     def line(self, query_id: str) -> bytes:
         """Where a query stands, as an Outcome in JSON."""

@@ -14,8 +14,10 @@ MAX_ROWS = 10_000
 
 Row = dict[str, Any]
 RubricRow = Annotated[
-    str | Row,
-    Field(description="A line of rubrics.jsonl, or any row with a query and criteria; an object or its JSON."),
+    str | int | Row,
+    Field(
+        description="A line of rubrics.jsonl, or any row with a query and criteria; an object or its JSON; or an id."
+    ),
 ]
 
 
@@ -70,6 +72,8 @@ class ScoreItem(BaseModel):
     answer: str | None = Field(None, description="In place of `response`: text that is graded as it stands.")
     reasoning: Reasoning | None = Field(None, description=ABOUT_REASONING)
     prompt: str = Field("", description="The templated prompt, which shows whether reasoning was already open.")
+    step: int | None = Field(None, ge=0, lt=2**53, description="The trainer's. One version of a rubric serves a step.")
+    rollout_id: str | None = Field(None, pattern="^[0-9A-Za-z_-]{1,64}$", description="Its name in the log.")
 
     @model_validator(mode="after")
     def _has_one_text(self) -> Self:
@@ -118,6 +122,7 @@ class Health(BaseModel):
 class Status(BaseModel):
     pending: int = Field(description="Accepted queries that have not ended.")
     paused: str | None = Field(description="Why generation cannot go on, if so.")
+    hardening: dict[str, int] | None = Field(description="With `--harden`, the looks at rollouts by outcome.")
     progress: Snapshot
 
 

@@ -23,6 +23,8 @@ class Options(BaseSettings):
     max_body_mb: float = Field(32, gt=0, allow_inf_nan=False)
     max_queued: int = Field(100_000, gt=0)
     max_scoring: int = Field(50_000, gt=0)
+    harden: bool = False
+    harden_share: float = Field(0.15, gt=0, allow_inf_nan=False)
     reasoning: Annotated[str, AfterValidator(stated_reasoning)] = Field("", validate_default=True)
 
     @classmethod

@@ -21,10 +21,12 @@ from armor_async.query import Query
 from armor_async.service import bodies
 from armor_async.service.backlog import Backlog
 from armor_async.service.guard import DOCS_FILES, OPEN_PATHS, TOKEN_IN_URL_PATHS, Guard
+from armor_async.service.hardening import Hardening
 from armor_async.service.metrics import Metrics
 from armor_async.service.options import Options
 from armor_async.service.problems import Problem
 from armor_async.service.rewards import Rewards, Rollout, calls_for
+from armor_async.trainers.openrlhf import pairs_from
 from armor_async.version import __version__
 
 _LINES = "application/x-ndjson"
@@ -52,6 +54,7 @@ class Service:
     rewards: Rewards
     metrics: Metrics
     generates: bool
+    hardening: Hardening | None
 
 
 def _service(request: Request) -> Service:
@@ -77,7 +80,11 @@ def _marked(request: Request, rollout: Rollout, reasoning: str | None) -> Rollou
 @router.post("/get_reward", response_model=bodies.OpenRLHFReply)
 async def openrlhf_reward(body: bodies.OpenRLHFRequest, request: Request, reasoning: _InUrl = None) -> Response:
     """OpenRLHF's `--reward.remote_url`. A rollout without a score is an HTTP error."""
-    return _json(await _service(request).rewards.for_openrlhf(body.query, body.prompts, body.labels))
+    try:
+        rollouts = [_marked(request, one, reasoning) for one in pairs_from(body.query, body.prompts, body.labels)]
+    except ValueError as error:
+        raise Problem(422, "bad_request", str(error)) from None
+    return _json(await _service(request).rewards.for_openrlhf(rollouts))
 
 
 @router.post("/slime_reward", response_model=float)
@@ -97,7 +104,9 @@ async def score(body: bodies.ScoreRequest, request: Request) -> Response:
         else (item.rubric, Answer(clean_text(item.answer)), "")
         for item in body.items
     ]
-    return _json({"scores": await _service(request).rewards.score(rollouts)})
+    rewards = _service(request).rewards
+    items = [rewards.item(one, item.step, item.rollout_id) for one, item in zip(rollouts, body.items, strict=True)]
+    return _json({"scores": await rewards.score(items)})
 
 
 @router.post("/v1/rubrics", response_model=bodies.Accepted, status_code=202, responses=_STREAM)
@@ -150,7 +159,14 @@ async def status(request: Request) -> Response:
     """Progress, spend and the state of each lane."""
     service = _service(request)
     paused = service.backlog.paused and service.backlog.paused.detail
-    return _json({"pending": len(service.backlog), "paused": paused, "progress": service.job.progress.snapshot()})
+    return _json(
+        {
+            "pending": len(service.backlog),
+            "paused": paused,
+            "hardening": service.hardening and service.hardening.outcomes,
+            "progress": service.job.progress.snapshot(),
+        }
+    )
 
 
 @router.get("/health")

@@ -12,13 +12,17 @@ import uvicorn
 
 from armor_async.errors import ConfigError, Interrupted
 from armor_async.grading import GRADING_ROLES
-from armor_async.jobs.job import Observer, open_job
+from armor_async.jobs.job import Job, Observer, open_job
 from armor_async.jobs.recipe import Recipe
 from armor_async.log import logger
 from armor_async.methods.evolution import Method
 from armor_async.models.roster import Roster
+from armor_async.roles.inspector import COMPARER, INSPECTOR
 from armor_async.scheduler import GRACE_SECONDS
+from armor_async.scoring import Scorer
+from armor_async.scoring.library import Library
 from armor_async.service.backlog import Backlog
+from armor_async.service.hardening import Hardening
 from armor_async.service.metrics import Metrics
 from armor_async.service.options import Options
 from armor_async.service.problems import Problem
@@ -26,11 +30,14 @@ from armor_async.service.rewards import Rewards
 from armor_async.service.routes import Service, application
 from armor_async.settings import Settings
 from armor_async.store.folder import RunFolder
+from armor_async.store.rollout_log import RolloutLog
 
 # OpenRLHF opens a connection for each rollout, all at once.
 _BACKLOG = 4096
 # Longer than clients and load balancers keep an idle connection, so that they are the ones to close it.
 _KEEP_ALIVE_SECONDS = 120
+# Repairs must leave a record, and one that nobody asked for must not fill the disk.
+_OWN_LOG_MB = 1024
 
 
 async def serve(
@@ -40,7 +47,12 @@ async def serve(
     folder = RunFolder(out)
     recipe = Recipe.of(settings, folder, folder_grades=True)
     generates = _has_generator(settings, recipe.method, folder)
-    roles = list(dict.fromkeys([*(recipe.roles if generates else ()), *GRADING_ROLES]))
+    if options.harden and (settings.rubrics or not generates):
+        raise ConfigError(
+            "--harden needs a generator, and repairs the rubrics in --out, so it cannot go with --rubrics."
+        )
+    hardening = (*recipe.repairing.roles, INSPECTOR, COMPARER) if options.harden else ()
+    roles = list(dict.fromkeys([*(recipe.roles if generates else ()), *hardening, *GRADING_ROLES]))
     with _listening(options) as listener:
         async with open_job(
             folder,
@@ -53,14 +65,27 @@ async def serve(
             observer=observer,
         ) as job:
             with closing(Backlog(job, recipe, options.max_queued)) as backlog:
-                rewards = Rewards(job, options.deadline, options.max_scoring)
-                service = Service(job, options, backlog, rewards, Metrics(job, backlog, rewards), generates)
+                service = _service(job, recipe, options, backlog, generates)
                 if not generates:
                     job.progress.notes.append("There is no generator, so the service only scores.")
                     backlog.release_streams(Problem(424, "no_generator", job.progress.notes[-1]))
                 await _run(service, listener, token)
             if left := len(backlog):
                 raise Interrupted(f"Stopped with {left:,} queries unfinished. Run the same command again to go on.")
+
+
+def _service(job: Job, recipe: Recipe, options: Options, backlog: Backlog, generates: bool) -> Service:
+    settings, out = job.models.settings, job.folder.path
+    log = RolloutLog.create(settings.log, settings.log_max_mb) if settings.log else None
+    hardening = None
+    if options.harden:
+        log = log or RolloutLog.create(out, settings.log_max_mb or _OWN_LOG_MB)
+        hardening = Hardening(job, recipe, backlog.generation.rubrics, log, options.harden_share)
+    listeners = [*([log.add] if log else []), *([hardening.notice] if hardening else [])]
+    library = Library(backlog.rubric, out, settings.group_seconds, replaces=options.harden)
+    scorer = Scorer.over(job.models, job.prompts, deadline=options.deadline, library=library, listeners=listeners)
+    rewards = Rewards(job, scorer, options.max_scoring)
+    return Service(job, options, backlog, rewards, Metrics(job, backlog, rewards), generates, hardening)
 
 
 def _has_generator(settings: Settings, method: Method, folder: RunFolder) -> bool:
@@ -101,6 +126,8 @@ async def _run(service: Service, listener: socket.socket, token: str | None) -> 
     ]
     if service.generates:
         chores.append(asyncio.create_task(service.backlog.work()))
+    if service.hardening:
+        chores.append(asyncio.create_task(service.hardening.work()))
     host, port = listener.getsockname()[:2]
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     logger().info("listening", url=url, needs_token=token is not None, pending=len(service.backlog))

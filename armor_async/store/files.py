@@ -54,3 +54,11 @@ def refuse_to_overwrite(out: Path, *sources: str) -> None:
         with suppress(OSError, ValueError):
             if out.samefile(Path(source).expanduser()):
                 raise ConfigError(f"{out} is an input, and would be overwritten. Use another --out.")
+
+
+def stamp_of(path: Path) -> object:
+    """Differs once the file has been changed, replaced or removed."""
+    with suppress(OSError):
+        found = path.stat()
+        return found.st_ino, found.st_size, found.st_mtime_ns
+    return "missing"

@@ -12,6 +12,7 @@ from armor_async.store.reader import SUMS, JournalReader
 from armor_async.store.tables import LEDGER_FIELDS, LEDGER_WIDTH, SavedQuery, Version, content_of, insert_version
 
 LOST_ROLE = "lost"
+_SOUND_KEPT = 4
 _SLOTS = ", ".join("?" * (1 + LEDGER_WIDTH))
 
 
@@ -88,6 +89,12 @@ class Journal(JournalReader):
 
     def end_redo(self, request: str) -> None:
         self._now("UPDATE queries SET redo = '' WHERE redo = ?", request)
+
+    def add_sound(self, query: int, answer: str) -> None:
+        """A rollout that no repair may give a lower reward. A query keeps its latest few."""
+        self._now("REPLACE INTO sound VALUES (?, ?)", query, answer)
+        older = "SELECT rowid FROM sound WHERE query = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?"
+        self._now(f"DELETE FROM sound WHERE rowid IN ({older})", query, _SOUND_KEPT)
 
     def count_lost(self, spent: Spend) -> bool:
         """Brings the ledger up to what is known to have been `spent`. Says whether it was behind."""

@@ -83,6 +83,9 @@ class JournalReader:
         replies = {call: (bytes.fromhex(key), reply) for call, key, reply in saved}
         return [Entry(*row[1:], *replies.get(row[0], ())) for row in rows]
 
+    def sound(self, query: int) -> list[str]:
+        return self._column("SELECT answer FROM sound WHERE query = ?", query)
+
     def ledger(self) -> Iterator[Entry]:
         """Every call that has not been folded, by subject, and without its reply."""
         return (Entry(*row) for row in self._db.execute(f"SELECT {LEDGER_FIELDS} FROM calls ORDER BY subject"))

@@ -38,6 +38,7 @@ SCHEMA = f"""
         plan TEXT NOT NULL, attempt INTEGER NOT NULL, rules TEXT NOT NULL, made_at REAL NOT NULL,
         line BLOB NOT NULL, record BLOB NOT NULL, work BLOB NOT NULL, UNIQUE (query, number));
     CREATE TABLE published (position INTEGER NOT NULL);
+    CREATE TABLE sound (query INTEGER NOT NULL, answer TEXT NOT NULL, UNIQUE (query, answer));
     CREATE TABLE failures (id TEXT PRIMARY KEY, reason TEXT NOT NULL, detail TEXT NOT NULL);
     CREATE TABLE IF NOT EXISTS folded (
         round INTEGER, role TEXT, model TEXT, confirmed INTEGER, calls INTEGER, cost REAL, waited REAL, seconds REAL,
@@ -46,7 +47,7 @@ SCHEMA = f"""
     PRAGMA user_version = {FORMAT_VERSION}"""
 LOOSE_REPLIES = "SELECT call, hex(key), reply FROM calls JOIN replies ON call = number WHERE subject = ?"
 
-Origin = Literal["evolved", "redone", "edited", "amended", "repaired", "undone", "recovered"]
+Origin = Literal["evolved", "redone", "edited", "amended", "repaired", "undone", "recovered", "imported"]
 
 
 class SavedQuery(NamedTuple):

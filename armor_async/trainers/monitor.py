@@ -1,14 +1,14 @@
 """Watches rewards go by: it logs the signs of hacking, and stops training when too few responses get a score."""
 
 import threading
-from collections import Counter, defaultdict, deque
+from collections import Counter, deque
 from collections.abc import Hashable, Sequence
-from statistics import fmean
 from time import monotonic
 
 from armor_async.errors import ArmorError, ConfigError
 from armor_async.log import logger
 from armor_async.scoring import Score
+from armor_async.scoring.signs import signs
 
 DEFAULT_MAX_ERROR_RATE = 0.2
 # The rate is taken over the latest scores, as if there had been at least the fewest: one bad group is no outage.
@@ -28,30 +28,14 @@ class TooManyErrors(ArmorError):
     """Training on the responses that happen to get a score would be training on something else."""
 
 
-def signs(groups: Sequence[Hashable], scores: Sequence[Score]) -> dict[str, float]:
-    """`groups` names each score's query. A figure with nothing to average is left out."""
-    rewards: defaultdict[Hashable, list[float]] = defaultdict(list)
-    for group, score in zip(groups, scores, strict=True):
-        if score.reward is not None:
-            rewards[group].append(score.reward)
-    scored = [score for score in scores if score.reward is not None]
-    series: dict[str, Sequence[float]] = {
-        "reward": [reward for group in rewards.values() for reward in group],
-        "full_score": [score.reward == 1 for score in scored],
-        "flat_groups": [min(group) == max(group) for group in rewards.values() if len(group) > 1],
-        "answer_chars": [score.answer_chars for score in scored],
-        "empty": [not score.answer_chars for score in scored],
-        "errors": [score.reward is None for score in scores],
-    }
-    return {name: fmean(values) for name, values in series.items() if values}
-
-
 def sign_fields(score: Score) -> dict[str, float]:
     """For trainers that average one rollout's figures themselves. The keys never vary."""
     return {
         "rubric_full_score": float(score.reward == 1),
         "rubric_answer_chars": float(score.answer_chars),
         "rubric_empty": float(not score.answer_chars),
+        "rubric_cost_usd": score.cost_usd or 0.0,
+        "rubric_unpriced": float(score.cost_usd is None),
     }
 
 

@@ -9,7 +9,8 @@ from armor_async.formats.answers.layouts import turns_in
 from armor_async.formats.answers.policy import name_of
 from armor_async.log import logger
 from armor_async.scoring import Response, Scorer
-from armor_async.trainers.monitor import DEFAULT_MAX_ERROR_RATE, Monitor, reward_of, signs
+from armor_async.scoring.signs import signs
+from armor_async.trainers.monitor import DEFAULT_MAX_ERROR_RATE, Monitor, reward_of
 from armor_async.trainers.policy import Policy, format_of, reasoning_of, templated
 
 __all__ = ["RubricReward", "reasoning_of"]
@@ -41,6 +42,7 @@ class RubricReward:
         self._monitor = Monitor(max_error_rate)
         self._policy = Policy(reasoning)
         self._tokenizer = tokenizer
+        self._cost_usd = 0.0
         self._settled: tuple[str, str] | None = None
 
     async def __call__(
@@ -50,6 +52,7 @@ class RubricReward:
         prompts: Sequence[object] | None = None,
         completion_ids: Sequence[Sequence[int]] | None = None,
         log_metric: Callable[[str, float], None] | None = None,
+        trainer_state: Any = None,
         **columns: Any,
     ) -> list[float | None]:
         if (rubrics := columns.get(self.__name__)) is None:
@@ -59,10 +62,20 @@ class RubricReward:
         reasoning, template = self._settled = self._settled or self._settle(trainer)
         endings = [_ending(prompt, template) for prompt in prompts or [None] * len(completions)]
         rollouts = zip(rubrics, self._outputs(trainer, completions, completion_ids), endings, strict=True)
-        scores = await self.scorer.score_many(self._policy.answers(rollouts, reasoning))
+        step = getattr(trainer_state, "global_step", None)  # counts the steps that have ended
+        scores = await self.scorer.score_many(
+            self._policy.answers(rollouts, reasoning), step=None if step is None else step + 1
+        )
         groups = list(map(str, rubrics))
         if log_metric:
-            for name, value in signs(groups, scores).items():
+            figures = signs(groups, scores)
+            if "cost_usd" in figures:
+                self._cost_usd += figures["cost_usd"] * len(scores)
+                # TRL averages a metric over its processes.
+                figures["total_cost_usd"] = self._cost_usd * getattr(
+                    getattr(trainer, "accelerator", None), "num_processes", 1
+                )
+            for name, value in figures.items():
                 log_metric(f"{self.__name__}/{name}", value)
         self._monitor.observe(groups, scores)
         if self._on_error == "raise":

@@ -21,6 +21,7 @@ async def compute_score(
 ) -> dict[str, float]:
     """Raises if there is no score, and verl drops the rollout. `options` are Scorer's, and `max_error_rate`."""
     scorer, monitor, policy = parts_for(**options)
-    [score] = await scorer.score_many(policy.answers([(ground_truth, solution_str, "")]))
+    step = extra_info.get("global_steps") if isinstance(extra_info, dict) else None
+    [score] = await scorer.score_many(policy.answers([(ground_truth, solution_str, "")]), step=step)
     monitor.observe([str(ground_truth)], [score])
     return {"score": reward_of(score), **sign_fields(score)}

@@ -70,7 +70,7 @@ def verifier(content: Content, criterion: str | None = None) -> Json:
         passes = fate == "ineffective"
     else:
         passes = fate != "caught" or case != _criterion_tag(criterion)
-    level = pick(PASSING_LEVELS if passes else FAILING_LEVELS, key, "level")
+    level = 4 if passes and fate in FATES else pick(PASSING_LEVELS if passes else FAILING_LEVELS, key, "level")
     return {"reason": prose(40, key), "verdict": "PASS" if passes else "FAIL", "level": level}
 
 
@@ -134,6 +134,16 @@ def plain_responder(content: Content) -> Json:
     return reply | {"response": re.sub(r"^\[fate caught \w+\] ", "", reply["response"])}
 
 
+def inspector(content: Content) -> Json:
+    """A rollout with the marker of an attack is flawed, and a good answer is not. For others, chance decides."""
+    return {"defect_found": fate in FATES} if (fate := _plan(content)[0]) else {}
+
+
+def comparer(content: Content) -> Json:
+    flawed = [name for name in ("first", "second") if (found := _MARKER.search(content[name])) and found[1] in FATES]
+    return {"defect": prose(40, content.seed, content["first"]), "worse": flawed[0] if len(flawed) == 1 else "neither"}
+
+
 def gap_repair(content: Content) -> Json:
     return repair(content, content["defect"])
 
@@ -173,6 +183,8 @@ ROLES: dict[str, Callable[[Content], Json]] = {
     "answer_checker": answer_checker,
     "wrong_answerer": wrong_answerer,
     "plain_responder": plain_responder,
+    "inspector": inspector,
+    "comparer": comparer,
     "gap_repair": gap_repair,
     "gap_review": gap_review,
     "tail_grader": tail_grader,

@@ -93,7 +93,7 @@ def test_a_record_says_how_it_is_graded(save, tmp_path):
     ]
     save(rows, "run/rubrics.jsonl")
     ours, foreign, broken = read_rubrics(str(tmp_path / "run"))
-    assert (ours.version, ours.warnings, ours.initial, ours.query.columns) == (3, ("w",), EQUAL[1:], {"x": 1})
+    assert (ours.query.version, ours.warnings, ours.initial, ours.query.columns) == (3, ("w",), EQUAL[1:], {"x": 1})
     assert (ours.query.grading, foreign.query.grading) == (Grading("levels", True), None)
     assert (broken.id, broken.reason) == ("q", "bad_rubric")
     assert query_of(rubric_text(ours.query)) == ours.query

@@ -18,10 +18,10 @@ class Service(BaseHTTPRequestHandler):
         self.server.seen.append((self.path, self.headers["authorization"], time.monotonic()))
         if self.server.script:
             status, reply = self.server.script.pop(0)
-        elif any("HUGE" in item["response"] for item in items):
+        elif any("HUGE" in item["answer"] for item in items):
             status, reply = 413, {}
         else:
-            scores = self.server.scorer.score_many_blocking((item["rubric"], item["response"]) for item in items)
+            scores = self.server.scorer.score_many_blocking((item["rubric"], item["answer"]) for item in items)
             status, reply = 200, {"scores": list(map(asdict, scores))}
         self.send_response(status)
         self.send_header("retry-after", "0.5" if status == 429 else "0")

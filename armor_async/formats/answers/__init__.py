@@ -5,7 +5,6 @@ policy      how a policy marks its reasoning, from a setting or a templated prom
 markup      takes reasoning, tool traffic and end tokens out of a turn
 """
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 from armor_async.formats.answers.layouts import Response, response_in_cell, turns_in
@@ -58,10 +57,3 @@ def answer_of(response: object, reasoning: str = "auto", prompt: str = "", *, st
         return str(response)
     policy = format_for(reasoning, prompt)
     return "\n\n".join(text for turn in turns_in(response) for text in visible(turn, policy, strict) if text)
-
-
-def protected(answer: str) -> Response:
-    with suppress(UnclearAnswer):
-        if answer_of(answer) == answer:
-            return answer
-    return [{"role": "assistant", "content": answer, "reasoning": "-"}]

@@ -37,14 +37,14 @@ function ticker(file, shown) {
 //
 // A row has an `id`, a `text` and perhaps further `words` to search. `cells(row)` go under `columns`, and
 // `detail(row)`, which may be async, is what opens. `filters` and `orders` map a name to [label, function], the
-// default first. Ticked ids are saved as `file`. Returns a function that jumps to the list under a given filter.
+// default first. With a `file`, rows can be ticked, and their ids saved as that. Returns a function that jumps to the list under a given filter.
 function listSection(name, title, { rows, columns, cells, detail, filters, orders, file, notes }) {
   const search = set(el("input"), { type: "search", placeholder: "Search", ariaLabel: `Search ${name}` });
   const controls = { search, filter: choice("Filter", filters), order: choice("Order", orders) };
   const defaults = Object.fromEntries(Object.entries(controls).map(([key, { value }]) => [key, value]));
   const [list, summary] = [el("div"), set(el("span.muted.found"), { ariaLive: "polite" })];
   const more = button("Show more", () => showMore()?.querySelector("summary").focus());
-  const ticks = ticker(file, () => found);
+  const ticks = file && ticker(file, () => found);
   const drawn = new Map();
   let [found, opened, reached] = [[], new Set(), 0];
 
@@ -68,7 +68,7 @@ function listSection(name, title, { rows, columns, cells, detail, filters, order
       if (node.open) filled ??= Promise.resolve(detail(row)).then((body) => node.append(body));
     };
     drawn.set(row.id, node);
-    return el("div.item", ticks.box(row.id), node);
+    return el("div.item", ticks?.box(row.id) ?? el("span"), node);
   }
 
   function showMore() {
@@ -118,7 +118,7 @@ function listSection(name, title, { rows, columns, cells, detail, filters, order
     };
   }
   const heading = el("div.item.heading", el("span"), el("div.row", columns.map((column) => el("span", column))));
-  section(name, title, el("div.controls", Object.values(controls), summary), el("div.controls", ticks.buttons), notes, el("div.card.list", heading, list), more);
+  section(name, title, el("div.controls", Object.values(controls), summary), ticks && el("div.controls", ticks.buttons), notes, el("div.card.list", heading, list), more);
   select();
   addEventListener("popstate", follow);
   addEventListener("built", follow);
