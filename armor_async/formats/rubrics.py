@@ -110,7 +110,7 @@ def _read(row: Row | BadRow, layout: Layout) -> RubricRow | Failure:
 
 def _versioned(query: Query, row: Mapping[str, Any]) -> Query:
     version, rules = row.get("version"), row.get("added_rules")
-    if row.get("schema_version") is None or (version is None and rules is None):
+    if version is None and rules is None:
         return query
     added = criteria_from({"schema_version": ROW_VERSION, "criteria": rules}) if rules else ()
     return replace(query, version=version if type(version) is int else None, rules=added)

@@ -9,7 +9,6 @@ import orjson
 
 from armor_async.errors import ConfigError
 from armor_async.formats import NegativeWeights
-from armor_async.formats.fields import RowError
 from armor_async.formats.ids import query_key
 from armor_async.formats.queries import Layout
 from armor_async.formats.rubrics import query_of, read_rubrics, rubric_text, rubrics_file
@@ -44,7 +43,7 @@ class RubricFile:
                 logger().error("rubrics_not_reloaded", detail=str(error))
             self._next_look = monotonic() + max(_LOOK_SECONDS, 4 * (monotonic() - began))
         if (found := self._queries.get(query_id)) is None and query_id in self._queries:
-            raise RowError("unclear_rubric", f"{self.path} has two different rubrics with the id {query_id!r}")
+            raise ValueError(f"{self.path} has two different rubrics with the id {query_id!r}")
         return found
 
     def _read(self) -> None:
@@ -83,7 +82,7 @@ class Library:
         found = self._pinned(given.id, step)
         if not given.criteria:
             if found is None:
-                raise RowError("no_rubric", f"no rubric has the id {given.id[:200]!r}")
+                raise ValueError(f"no rubric has the id {given.id[:200]!r}")
             return found
         # An export may be of several folders, whose ids overlap.
         if found is None or query_key(found.messages) != query_key(given.messages):

@@ -164,7 +164,7 @@ class Scorer:
         try:
             query = self._query(rubric, step)
         except ValueError as error:
-            return Score.failed("no_rubric" if getattr(error, "reason", "") == "no_rubric" else "bad_rubric", error)
+            return Score.failed("bad_rubric", error)
         reasoning = self._reasoning if self._reasoning != "auto" else exported_reasoning(rubric) or "auto"
         try:
             return Item(query, answer_of(response, reasoning, prompt), step, new_rollout_id())

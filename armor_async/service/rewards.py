@@ -17,7 +17,7 @@ _FOLDED_AT_ONCE = 500
 _FOLD_SECONDS = 10.0
 _BETWEEN_FOLDS_SECONDS = 0.1
 _CHARACTERS_PER_CALL = 16_000
-_CLIENTS_FAULT = ("bad_rubric", "bad_response", "no_rubric", "unclear_reasoning", "too_long", "over_quota")
+_CLIENTS_FAULT = ("bad_rubric", "bad_response", "unclear_reasoning", "too_long", "over_quota")
 
 Rollout = tuple[RubricLike, Any, str]
 

@@ -71,7 +71,7 @@ def test_a_file_in_mid_edit_changes_nothing_and_an_unclear_id_is_an_error(clock)
     scorer = Scorer(rubrics=FILE)
     FILE.write_text('{"id": "7", "crit')
     assert graded_by(scorer, step=1) == ["Old."]
-    assert scorer.item("8", "Yes.").error_code == "no_rubric"
+    assert scorer.item("8", "Yes.").error_code == "bad_rubric"
     save(row("One."), row("Another."))
     clock[0] += 5
     assert scorer.item("7", "Yes.", step=2).error_code == "bad_rubric"

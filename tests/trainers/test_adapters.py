@@ -71,7 +71,8 @@ async def test_verl(sim, load):
         return compute_score(**given, solution_str=text, verifier="openai:gpt-4.1-mini")
 
     first, same, empty = await asyncio.gather(rollout("Yes."), rollout("<think>Hm.</think>Yes."), rollout(""))
-    assert first == same
+    assert first["rubric_cost_usd"] + same["rubric_cost_usd"] == pytest.approx(sim.stats()["dollars"])
+    assert first | {"rubric_cost_usd": 0} == same | {"rubric_cost_usd": 0}
     assert (empty["score"], empty.keys(), "reward" in first) == (0, first.keys(), False)
     assert sim.stats()["models"]["gpt-4.1-mini"]["billed_calls"] == 4
     sim.configure(refusal_rate=1)
@@ -85,7 +86,7 @@ def test_openrlhf_from_threads(sim):
     reward_func = as_file("armor_async.trainers.openrlhf").reward_func
     with ThreadPoolExecutor(8) as pool:
         replies = list(pool.map(lambda _: reward_func([PROMPT + "Yes.<|im_end|>"], [PROMPT], [RUBRIC]), range(8)))
-    assert replies == [replies[0]] * 8
+    assert len({reply["rewards"] for reply in replies}) == 1
     assert isinstance(replies[0]["rewards"], float)
     assert replies[0]["extra_logs"]["rubric_answer_chars"] == len("Yes.")
     assert sim.stats()["billed_calls"] == 4
@@ -117,6 +118,7 @@ def test_signs_by_hand():
         "answer_chars": 10,
         "empty": 0.25,
         "errors": 0.2,
+        "cost_usd": 0,
     }
     assert signs("aabbb", scores) == expected
 

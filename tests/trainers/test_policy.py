@@ -39,7 +39,7 @@ class Trainer:
 async def graded(text, trainer=None, prompt=ASKED, tokens=None, **options):
     reward, answers = RubricReward(**options), []
 
-    async def score_many(pairs):
+    async def score_many(pairs, step):
         answers.extend(answer for _, answer in pairs)
         return [Score(1.0)]
 
