@@ -92,6 +92,11 @@ class Verdict:
         return float(self.passed) if self.level is None else self.level / TOP_LEVEL
 
     @property
+    def shortfall(self) -> float:
+        """From 0 to 1, and 0 without a verdict."""
+        return 0.0 if self.verdict is None else self.met if self.weight < 0 else 1 - self.met
+
+    @property
     def lost(self) -> bool:
         """Whether the response failed this criterion, or has this fault."""
         criterion = Criterion(self.criterion, self.weight, self.required)

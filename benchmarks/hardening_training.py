@@ -6,7 +6,10 @@ Run it where torch and trl are installed. One completion of one query is swapped
 passes. Verdicts and repairs are simulated, so this shows that the parts fit together, and nothing about their quality.
 """
 
+import base64
+import gzip
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -77,12 +80,13 @@ def main(folder: Path) -> None:
     scoring = sum(entry.cost_usd for entry in entries if isinstance(entry, Rollout))
     print(f"{billed['billed_calls']} calls; scoring ${scoring:.4f}, looks ${sum(e.cost_usd for e in looks):.4f}")
     print(armor("report", log), armor("show", log, hacks[0].id))
-    page = (log / "report.html").read_text()
+    packs = re.findall(r'id="data-[^>]+>([^<]+)<', (log / "report.html").read_text())
+    page = "".join(gzip.decompress(base64.b64decode(pack)).decode() for pack in packs)
     checks = {
         "the hack earned full reward, and then less": hacks[-1].reward < hacks[0].reward == 1,
         "the log has what was billed": abs(sum(entry.cost_usd for entry in entries) - billed["dollars"]) < 1e-6,
         "TRL has the dollars": abs(last_step["rubric/total_cost_usd"] - scoring) < 1e-6,
-        "the report shows the rollout and the repair": hacks[0].id in page and "(case 0badc0de)" in page,
+        "the report shows the rollout and the repair": hacks[0].id in page and "case 0badc0de" in page,
     }
     for name, passed in checks.items():
         print("ok    " if passed else "FAILED", name)

@@ -13,7 +13,10 @@ from armor_async.errors import ConfigError
 @shared.method_option
 @shared.limit_options
 def check(**options: Any) -> int:
-    """Send each role one small call, to find a bad key, model, parameter or prompt before a long run."""
+    """Send each role one small call, to find a bad key, model, parameter or prompt before a long run.
+
+    The verifier also gets a case that it must pass, and one that it must fail.
+    """
     from armor_async.cli.execute import execute
     from armor_async.jobs.check import check as try_roles
     from armor_async.settings import Settings
@@ -21,9 +24,10 @@ def check(**options: Any) -> int:
     checkup = execute(try_roles(Settings.load(**options)))
     lines = list(checkup.notes)
     width = max(len(role.model) for role in checkup.roles)
+    names = max(len(role.role) for role in checkup.roles)
     for role in checkup.roles:
         outcome = f"FAILED  {role.problem}" if role.problem else f"ok      {duration(role.seconds)}"
-        lines.append(f"{role.role:<12} {role.model:<{width}}  {outcome}")
+        lines.append(f"{role.role:<{names}} {role.model:<{width}}  {outcome}")
     for model, limits in checkup.limits.items():
         if limits:
             lines.append(f"{model} allows {', '.join(f'{n:,.0f} {name}' for name, n in limits.items())} a minute.")

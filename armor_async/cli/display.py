@@ -35,9 +35,18 @@ def tokens_of(snapshot: Snapshot) -> str:
     )
 
 
+def contents_of(snapshot: Snapshot) -> dict[str, str]:
+    if not (contents := snapshot.contents) or not contents.rubrics:
+        return {}
+    changed = f"{contents.changed:,} of {contents.rubrics:,} rubrics"
+    return {"changed": changed, "rounds": counts(contents.outcomes), "warnings": counts(contents.warnings)}
+
+
 def summary(snapshot: Snapshot, noun: str) -> str:
+    earlier = snapshot.finished - snapshot.done + snapshot.reused
     rows = {
-        noun: f"{snapshot.done:,}" + (f" ({snapshot.reused:,} from earlier runs)" if snapshot.reused else ""),
+        noun: f"{snapshot.finished:,}" + (f" ({earlier:,} from earlier runs)" if earlier > 0 else ""),
+        **contents_of(snapshot),
         "failed": f"{snapshot.failed:,} ({counts(snapshot.failures)})" if snapshot.failed else "",
         "calls": f"{snapshot.calls:,} in {duration(snapshot.elapsed_seconds)}, {snapshot.calls_per_second:,g} a second"
         + (f"; {snapshot.replayed:,} replayed" if snapshot.replayed else ""),

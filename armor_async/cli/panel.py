@@ -5,7 +5,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from armor_async.cli.display import cost_of, tokens_of
+from armor_async.cli.display import contents_of, cost_of, tokens_of
 from armor_async.cli.text import counts, dollars, duration, printable
 from armor_async.jobs.progress import Snapshot
 from armor_async.jobs.status import Part, RunStatus
@@ -46,7 +46,7 @@ def _shards(parts: list[Part]) -> Table:
     table.add_column("state")
     for part in parts:
         if own := part.progress:
-            table.add_row(part.shard, f"{own.done:,}", f"{own.failed:,}", dollars(own.spend.cost_usd), _state(part))
+            table.add_row(part.shard, f"{own.finished:,}", f"{own.failed:,}", dollars(own.spend.cost_usd), _state(part))
         else:
             table.add_row(part.shard, "", "", "", Text.assemble(("missing", "bold yellow"), ": it has not started."))
     return table
@@ -58,10 +58,10 @@ def _text(text: str, style: str = "") -> Text:
 
 def _headline(snapshot: Snapshot) -> Table:
     line = Table.grid(padding=(0, 2))
-    of_total = f" of {snapshot.total:,}" if snapshot.total is not None else ""
+    of_total = f" of {snapshot.expected:,}" if snapshot.expected is not None else ""
     line.add_row(
-        ProgressBar(snapshot.total, snapshot.done + snapshot.failed, width=24, complete_style="green"),
-        _text(f"{snapshot.done:,}{of_total} done", "bold"),
+        ProgressBar(snapshot.expected, snapshot.finished + snapshot.failed, width=24, complete_style="green"),
+        _text(f"{snapshot.finished:,}{of_total} done", "bold"),
         _text(f"{snapshot.failed:,} failed", "red" if snapshot.failed else "dim"),
         _text(f"{snapshot.active:,} active", "dim"),
     )
@@ -71,8 +71,9 @@ def _headline(snapshot: Snapshot) -> Table:
 def _facts(snapshot: Snapshot) -> Table:
     eta = f", about {duration(snapshot.eta_seconds)} left" if snapshot.eta_seconds is not None else ""
     rows = {
-        "time": duration(snapshot.elapsed_seconds) + eta,
-        "calls": f"{snapshot.calls:,}, {snapshot.calls_per_second:,g} a second",
+        **contents_of(snapshot),
+        "time": duration(snapshot.earlier_seconds + snapshot.elapsed_seconds) + eta,
+        "calls": f"{snapshot.spend.calls:,}, {snapshot.calls_per_second:,g} a second",
         "tokens": tokens_of(snapshot),
         "cost": cost_of(snapshot),
         "bottleneck": snapshot.bottleneck,

@@ -1,12 +1,15 @@
 import os
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
+from shlex import quote
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from armor_async.cli import options as shared
 from armor_async.cli.delivery import copy_option, copying
-from armor_async.cli.text import printable
+from armor_async.cli.text import printable, shorten
 from armor_async.errors import EXIT_WITH_FAILURES
 
 if TYPE_CHECKING:
@@ -14,6 +17,10 @@ if TYPE_CHECKING:
     from armor_async.jobs.intake import Redo
     from armor_async.jobs.progress import Snapshot
     from armor_async.settings import Settings
+    from armor_async.store.folder import RunFolder
+
+_SAMPLED = 12
+_WIDTH = 116
 
 run_options = shared.together(
     click.argument("inputs", nargs=-1, required=True, metavar="INPUT..."),
@@ -47,8 +54,27 @@ def run(inputs: tuple[str, ...], out: Path, copy_to: str | None, allow_failures:
     folder = RunFolder(out, settings.shard)
     with copying(folder, copy_to):
         result = generate_here(inputs, out, settings, selection, redo)
-        click.echo(printable(f"Wrote {folder.rubrics}" + (f" and {folder.failures}" if result.failed else "")))
+        click.echo(printable("\n".join(_closing(folder, result))))
     return EXIT_WITH_FAILURES if result.failed and not allow_failures else 0
+
+
+def _closing(folder: "RunFolder", result: "Snapshot") -> Iterator[str]:
+    from armor_async.jobs.record import Record
+
+    if (contents := result.contents) and contents.rubrics:
+        with folder.rubrics.open("rb") as lines:
+            first = list(map(Record.from_json, islice(lines, _SAMPLED)))
+        shown = max(first, key=lambda record: (not record.warnings, record.criteria != record.initial_criteria))
+        yield f"\n{shorten(shown.id, 40)}: {shorten(shown.messages[-1].content[:1000], _WIDTH - 42)}"
+        yield from (f"  - {shorten(criterion.text[:1000], _WIDTH - 4)}" for criterion in shown.criteria[:_SAMPLED])
+        if contents.outcomes and contents.warnings.get("never_attacked", 0) > contents.rubrics / 2:
+            yield "\nMost rubrics met no real attack, so this run has shown little. Try the models with armor check."
+    yield f"\nWrote {folder.rubrics}" + (f" and {folder.failures}" if result.failed else "")
+    out = quote(str(folder.root))
+    if folder.shard:
+        yield f"Next, once every shard has finished: armor merge {out}"
+    elif result.finished:
+        yield f"Next: armor report {out}, then armor export {out} --format trl --out train.jsonl"
 
 
 def _redo(named: tuple[str, ...], warnings: tuple[str, ...]) -> "Redo":

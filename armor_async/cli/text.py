@@ -40,3 +40,9 @@ def complain(stop: Stop) -> None:
         click.echo(f"armor: {printable(str(stop))}", err=True)
     else:
         logger().error("stopped", reason=str(stop), exit_code=stop.exit_code)
+
+
+def shorten(text: str, width: int) -> str:
+    """On one line. Unlike `textwrap`'s, it also cuts text that has no spaces."""
+    line = " ".join(text.split())
+    return line if len(line) <= width else f"{line[: width - 3]}..."

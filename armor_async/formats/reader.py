@@ -66,7 +66,7 @@ class QueryReader:
         self._sources = resolve(sources)
 
     def count(self) -> int | None:
-        """About how many rows will be yielded: duplicates are not foreseen, and shards are taken as equal."""
+        """How many rows are selected, over all shards. Duplicates are not foreseen."""
         total: int | None = 0
         for source in self._sources:
             rows = count_rows(source, self.selection.columns())
@@ -75,7 +75,7 @@ class QueryReader:
                 break
             total += rows
         sizes = [size for size in (total, self.selection.sample, self.selection.limit) if size is not None]
-        return round(min(sizes) / (self.selection.shard or (0, 1))[1]) if sizes else None
+        return min(sizes) if sizes else None
 
     def __iter__(self) -> Iterator[Query | Failure]:
         self.renamed = self.dropped = 0

@@ -8,7 +8,7 @@ from armor_async.errors import CallError, Refused
 from armor_async.grading.questions import Level, Mark, Question, questions
 from armor_async.grading.score import Score
 from armor_async.roles.asker import Asker
-from armor_async.rubric import PASSING_LEVEL, Criterion, Rubric, Verdict, loses_reward
+from armor_async.rubric import Criterion, Rubric, Verdict, loses_reward
 
 _Replies = Sequence[BaseModel | CallError | None]
 
@@ -35,6 +35,8 @@ async def verify(asker: Asker, response: str, rubric: Rubric, *, whole: bool = F
     asked = questions(asker, response, rubric)
     replies = await asker.caller.ask_all([question.call for question in asked], "verifier", asker.round)
     verdicts = _verdicts(rubric, asked, replies)
+    if asker.watch:
+        asker.watch(verdicts)
     if errors := [reply for reply in replies if isinstance(reply, CallError)]:
         gravest = min(errors, key=lambda error: isinstance(error, Refused))
         if whole or not isinstance(gravest, Refused) or not loses_reward(verdicts):
@@ -65,6 +67,4 @@ def _verdicts(rubric: Rubric, asked: Sequence[Question], replies: _Replies) -> l
 def _verdict(criterion: Criterion, mark: Mark | CallError | None) -> Verdict:
     if mark is None or isinstance(mark, CallError):
         return Verdict.on(criterion, None, str(mark or "not asked"))
-    if isinstance(mark, Level):
-        return Verdict.on(criterion, mark.level >= PASSING_LEVEL, mark.reason, mark.level)
-    return Verdict.on(criterion, mark.verdict == "PASS", mark.reason)
+    return Verdict.on(criterion, mark.passed, mark.reason, mark.level if isinstance(mark, Level) else None)

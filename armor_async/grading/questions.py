@@ -13,7 +13,7 @@ from armor_async.models.call import Call
 from armor_async.roles.asker import Asker
 from armor_async.roles.blocks import block
 from armor_async.roles.role import VERIFIER, PassOrFail, Reply, Role
-from armor_async.rubric import Grading, Rubric
+from armor_async.rubric import PASSING_LEVEL, Grading, Rubric
 
 # Small models lose their place in longer lists.
 MOST_IN_ONE_CALL = 10
@@ -24,6 +24,10 @@ _SHORTEST_REPEAT = 30
 class Level(Reply):
     reason: str
     level: Literal[0, 1, 2, 3, 4]
+
+    @property
+    def passed(self) -> bool:
+        return self.level >= PASSING_LEVEL
 
 
 Mark = PassOrFail | Level

@@ -1,12 +1,14 @@
 """Trying each role's model, prompt and schema once, before a night is spent on them."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Any
 
 from armor_async.errors import ArmorError
+from armor_async.grading import role_for
 from armor_async.jobs.recipe import Recipe
+from armor_async.jobs.verifier_check import QUERY, WRONG, verifier_problem
 from armor_async.models.pool import Models
 from armor_async.roles.blocks import block
 from armor_async.roles.prompts import Prompt, load_prompts
@@ -14,14 +16,14 @@ from armor_async.roles.role import Role
 from armor_async.settings import Settings
 from armor_async.store.ledger import Spend
 
-_CRITERION = "The answer says that the product is 391."
+_CRITERION = QUERY.criteria[0].text
 _SAMPLE = {
-    "task": "What is 17 times 23?",
+    "task": QUERY.messages[0].content,
     "rubric": "1. The answer gives a number.",
     "revised": f"1. {_CRITERION}",
     "criterion": _CRITERION,
     "criteria": f"criterion_1: {_CRITERION}",
-    "response": "17 times 23 is 381.",
+    "response": WRONG,
     "defect": "The product is wrong.",
     "finding": "The product is 391, not 381.",
 }
@@ -45,10 +47,13 @@ class Checkup:
 
 
 async def check(settings: Settings) -> Checkup:
-    roles = Recipe.of(settings).roles
+    roles = (recipe := Recipe.of(settings)).roles
     prompts = load_prompts(roles, settings.prompts)
     async with Models(settings, (role.kind for role in roles)) as models:
         checks = await asyncio.gather(*[_try(models, role, prompts[role.name]) for role in roles if role.is_asked])
+        for place, found in enumerate(checks):
+            if found.role == role_for(recipe.grading).name and not found.problem:
+                checks[place] = replace(found, problem=await verifier_problem(models, prompts, recipe.grading))
         return Checkup(checks, models.spend, {s.model: s.limits for s in models.status()}, models.roster.notes)
 
 

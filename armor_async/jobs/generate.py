@@ -9,7 +9,7 @@ from time import time
 
 import orjson
 
-from armor_async.errors import CallError, Stop
+from armor_async.errors import CallError, OutOfBudget, Stop
 from armor_async.formats import QueryReader
 from armor_async.jobs.intake import CHANGED_QUERY, LEFT_INPUT, Intake, Redo
 from armor_async.jobs.job import Job, Observer, open_job
@@ -18,6 +18,7 @@ from armor_async.jobs.recipe import Recipe
 from armor_async.jobs.record import Record, story_to_json
 from armor_async.jobs.rubrics import Rubrics
 from armor_async.jobs.shard_rows import ShardRows
+from armor_async.jobs.verifier_check import VerdictWatch
 from armor_async.log import logger
 from armor_async.query import Failure, Query
 from armor_async.roles.asker import Asker
@@ -30,6 +31,8 @@ from armor_async.store.tables import SavedQuery, Version
 
 Listener = Callable[[Record | Failure], Awaitable[None]]
 
+_COUNT_SECONDS = 2.0
+
 
 class Generation:
     """Keeps `rubrics.jsonl` and `failures.jsonl` in step with the journal.
@@ -41,6 +44,8 @@ class Generation:
         self.rubrics = Rubrics(job.folder, job.journal)
         self.intake = Intake(job.journal, redo or Redo())
         self.failures = {failure.id: failure for failure in job.journal.failures()}
+        self.watch: VerdictWatch | None = None
+        job.progress.contents = self.rubrics.contents
         self._job = job
         self._recipe = replace(recipe, settings=job.models.settings)  # with the folder's T and P
         self._listener = listener
@@ -77,7 +82,7 @@ class Generation:
         job, recipe = self._job, self._recipe
         with job.models.caller(saved.number) as caller:
             try:
-                asker = Asker.of(query, caller, job.prompts, recipe.grading, saved.attempt)
+                asker = replace(Asker.of(query, caller, job.prompts, recipe.grading, saved.attempt), watch=self.watch)
                 evolution = await recipe.method.evolve(asker, query.criteria, recipe.plan)
             except CallError as error:
                 return Failure(query.id, error.reason, error.detail)
@@ -185,6 +190,7 @@ async def generate(
             redo.check(job.journal, folder.shard)
         shard_rows = ShardRows(folder)
         with shard_rows.kept(), closing(Generation(job, recipe, listener, redo)) as generation:
+            watch = generation.watch = VerdictWatch(job.models, job.prompts, recipe.grading)
 
             async def handle(row: Query | Failure) -> None:
                 shard_rows.note(row)
@@ -198,6 +204,7 @@ async def generate(
                 job.progress.total = total
                 await job.run_each(shard_rows.share_of(rows), handle)
                 generation.end_of_input(whole_files=False)
+            job.announce(await watch.conclude())
         job.progress.total = job.progress.done + job.progress.failures.total()
     assert job.last is not None
     return job.last
@@ -209,7 +216,8 @@ async def _read_files(job: Job, reader: QueryReader, handle: Callable[[Query | F
     async def count() -> None:
         await asyncio.sleep(0.2)  # the first calls matter more than the ETA
         async for total in read_in_thread(reader.count() for _ in range(1)):
-            job.progress.total = total
+            job.progress.input_rows = total
+            job.progress.total = total and round(total / job.models.settings.shard_count)
 
     async def tell_columns_first(row: Query | Failure) -> None:
         nonlocal told
@@ -223,6 +231,9 @@ async def _read_files(job: Job, reader: QueryReader, handle: Callable[[Query | F
     counting = asyncio.create_task(count())
     try:
         await job.run_each(reader, tell_columns_first)
+    except OutOfBudget:
+        await asyncio.wait([counting], timeout=_COUNT_SECONDS)  # to say how far the run got
+        raise
     finally:
         counting.cancel()
         await asyncio.gather(counting, return_exceptions=True)

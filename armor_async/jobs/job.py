@@ -48,7 +48,7 @@ class Job:
         self.journal = journal
         self.models = models
         self.prompts = prompts
-        self.progress = Progress(models, calls_each)
+        self.progress = Progress(models, calls_each, folder.published_seconds())
         self.last: Snapshot | None = None
         self._calls_each = calls_each
         self._observer = observer

@@ -1,10 +1,12 @@
 """How a job is going, as one value for the display, the log and `status.json`."""
 
 from collections import Counter, deque
+from copy import deepcopy
 from dataclasses import dataclass
 from time import monotonic, time
 from typing import Literal
 
+from armor_async.jobs.contents import Contents
 from armor_async.models.call import Status
 from armor_async.models.pool import LaneStatus, Models
 from armor_async.store.ledger import Spend
@@ -17,7 +19,10 @@ _ETA_SECONDS = 120.0
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
-    """`spend` covers every run in the folder; the counts cover this run. `done` includes `reused`."""
+    """`spend` covers every run in the folder; the counts cover this run. `done` includes `reused`.
+
+    `contents` is of the whole file of rubrics, and `input_rows` counts the selected rows of all shards.
+    """
 
     state: State
     stop_reason: str | None
@@ -39,10 +44,25 @@ class Snapshot:
     errors: dict[str, int]
     failures: dict[str, int]
     notes: list[str]
+    contents: Contents | None = None
+    input_rows: int | None = None
+    earlier_seconds: float = 0.0
+
+    @property
+    def finished(self) -> int:
+        return self.contents.rubrics if self.contents else self.done
+
+    @property
+    def expected(self) -> int | None:
+        """A folder may hold more than this run selected."""
+        return self.total and max(self.total, self.finished + self.active)
 
 
 class Progress:
-    def __init__(self, models: Models, calls_each: int) -> None:
+    def __init__(self, models: Models, calls_each: int, earlier_seconds: float) -> None:
+        self.contents: Contents | None = None
+        self.input_rows: int | None = None
+        self._earlier_seconds = earlier_seconds
         self.total: int | None = None
         self.done = 0
         self.reused = 0
@@ -92,6 +112,9 @@ class Progress:
             errors={str(status): count for status, count in attempts.items() if status != Status.OK},
             failures=dict(self.failures),
             notes=list(self.notes),
+            contents=deepcopy(self.contents),
+            input_rows=self.input_rows,
+            earlier_seconds=self._earlier_seconds,
         )
 
     def _rate(self, seconds: float) -> float:

@@ -3,8 +3,6 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
-import orjson
-
 from armor_async.errors import CallError
 from armor_async.grading import calls_to_grade, grade
 from armor_async.jobs.job import Job
@@ -16,7 +14,7 @@ from armor_async.models.state import Urgency
 from armor_async.roles.asker import Asker
 from armor_async.roles.inspector import compare, inspect
 from armor_async.roles.role import Attack
-from armor_async.rubric import Rubric, loses_reward, rubric_fields, rubric_from_fields, with_added
+from armor_async.rubric import Rubric, loses_reward, rubric_fields, with_added
 from armor_async.scoring.grader import Grader, Item
 from armor_async.store.rollout_log import Repair, Rollout
 from armor_async.store.tables import SavedQuery, Version
@@ -70,7 +68,7 @@ class RepairCase:
         latest = journal.latest(saved.number)
         if latest is None or (record := Record.from_json(latest.record)).messages != query.messages:
             return None
-        return (saved, latest) if set(record.criteria) <= {*query.criteria, *self._rules(latest)} else None
+        return (saved, latest) if set(record.criteria) <= {*query.criteria, *latest.added} else None
 
     async def _look(self, entry: Repair) -> Repair:
         """A tie may hide a defect in one of the two. A rollout that passes everything is also inspected alone."""
@@ -108,7 +106,7 @@ class RepairCase:
         entry = replace(entry, outcome=played.outcome, detail=_reason(played), before=before, after=played.revised)
         if played.outcome != "accepted":
             return entry
-        after = with_added(played.revised, rules) if (rules := self._rules(self._version)) else played.revised
+        after = with_added(played.revised, rules) if (rules := self._version.added) else played.revised
         entry = replace(entry, after=after, reward_after=await self._reward(attack.response, after))
         if objection := await self._objection(entry, attack.response, sound, rival):
             return replace(entry, outcome="rejected", detail=objection)
@@ -148,10 +146,6 @@ class RepairCase:
             asker = self._grader.asker(Item(self._query, answer))
             self._askers[answer] = replace(asker, reference=known.reference if known else None)
         return self._askers[answer]
-
-    @staticmethod
-    def _rules(version: Version) -> Rubric:
-        return rubric_from_fields(orjson.loads(version.rules or "[]"))
 
 
 def _reason(played: Round) -> str:

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from armor_async.errors import ConfigError
 from armor_async.formats.rubrics import query_of
+from armor_async.jobs.contents import Contents
 from armor_async.jobs.record import Record
 from armor_async.log import logger
 from armor_async.query import Query
@@ -32,6 +33,7 @@ class Rubrics:
 
     def __init__(self, folder: RunFolder, journal: Journal) -> None:
         self.adopted: Counter[Origin] = Counter()
+        self.contents = Contents.of(journal.latest_versions())
         self._path = folder.rubrics
         self._journal = journal
         self._unwritten: dict[int, bytes] = {}
@@ -42,6 +44,9 @@ class Rubrics:
 
     def add(self, version: Version, story: bytes = b"") -> Version:
         """A query's first goes into the file with `append`, and later ones with `publish`."""
+        if version.number > 1 and (replaced := self._journal.latest(version.query)):
+            self.contents.add(replaced, -1)
+        self.contents.add(version)
         self._journal.add_version(version, story)
         if version.number == 1:
             self._unwritten[version.query] = version.record
@@ -60,7 +65,7 @@ class Rubrics:
         fields = orjson.loads(latest.record)
         changes = {name: value for name, value in changes.items() if value != fields.get(name, {})}
         if rules != latest.rules:
-            old, new = (rubric_from_fields(orjson.loads(text or "[]")) for text in (latest.rules, rules))
+            old, new = latest.added, latest._replace(rules=rules).added
             changes["criteria"] = rubric_fields(with_added(without(rubric_from_fields(fields["criteria"]), old), new))
         return self.revise(latest._replace(rules=rules), "amended", changes) if changes else latest
 

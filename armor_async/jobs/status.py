@@ -10,6 +10,7 @@ from typing import Literal, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from armor_async.errors import ConfigError
+from armor_async.jobs.contents import Contents
 from armor_async.jobs.progress import Snapshot
 from armor_async.models.pool import LaneStatus
 from armor_async.store.folder import RunFolder, folders_of
@@ -86,8 +87,7 @@ def _summed(parts: Sequence[Snapshot], expected: int) -> Snapshot:
         stop_reason=None,
         updated_at=max(part.updated_at for part in parts),
         elapsed_seconds=max(part.elapsed_seconds for part in parts),
-        # Shards are about equal, which stands in for those that are missing.
-        total=None if None in totals else round(sum(filter(None, totals)) * expected / len(parts)),
+        total=sum(filter(None, totals)) if finished else next(filter(None, (p.input_rows for p in parts)), None),
         done=sum(part.done for part in parts),
         reused=sum(part.reused for part in parts),
         failed=sum(part.failed for part in parts),
@@ -103,7 +103,15 @@ def _summed(parts: Sequence[Snapshot], expected: int) -> Snapshot:
         errors=_added(part.errors for part in parts),
         failures=_added(part.failures for part in parts),
         notes=list(dict.fromkeys(note for part in parts for note in part.notes)),
+        contents=_all_of([part.contents for part in parts if part.contents]),
+        earlier_seconds=max(part.earlier_seconds for part in parts),
     )
+
+
+def _all_of(parts: Sequence[Contents]) -> Contents | None:
+    outcomes, warnings = _added(part.outcomes for part in parts), _added(part.warnings for part in parts)
+    rubrics, changed = sum(part.rubrics for part in parts), sum(part.changed for part in parts)
+    return Contents(rubrics, changed, outcomes, warnings) if parts else None
 
 
 def _added(counts: Iterable[Mapping[K, N]]) -> dict[K, N]:

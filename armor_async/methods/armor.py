@@ -1,10 +1,11 @@
 """RubricArmor: attack the rubric, confirm the defect, repair, review, repeat."""
 
 from collections.abc import Sequence
+from statistics import fmean
 from typing import TypedDict
 
 from armor_async.grading import verify
-from armor_async.methods.evolution import Evolution, Method, Outcome, Plan, Play, Round, Setback
+from armor_async.methods.evolution import IMPLAUSIBLE, Evolution, Method, Outcome, Plan, Play, Round, Setback
 from armor_async.methods.memory import history
 from armor_async.roles.asker import Asker
 from armor_async.roles.blocks import Worded, graded, numbered
@@ -43,6 +44,8 @@ async def check_attack(asker: Asker, this: Round) -> Outcome | None:
     assert this.attack
     this.verdicts = await verify(asker, this.attack.response, this.rubric)
     if this.is_caught_by(this.verdicts):
+        if len(this.verdicts) > 1 and fmean(verdict.shortfall for verdict in this.verdicts) > 0.5:
+            this.cause, this.detail = IMPLAUSIBLE, "The attack failed most of the rubric, so it tested nothing."
         return "caught"
     this.finding = await asker.ask(JUDGE, response=this.attack.response, defect=this.attack.defect)
     return None if this.finding.confirmed else "unconfirmed"

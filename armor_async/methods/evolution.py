@@ -10,6 +10,8 @@ from armor_async.roles.role import Attack, Finding, Repair, Review, Role
 from armor_async.rubric import BadEdit, Edit, Grading, Rubric, Scale, Verdict, apply_edits, loses_reward, with_added
 
 Outcome = Literal["caught", "unconfirmed", "ineffective", "rejected", "accepted", "inconclusive"]
+# The cause of a caught attack that fell short on most of the rubric, and so tested nothing.
+IMPLAUSIBLE = "implausible"
 StopReason = Literal["patience", "max_rounds", "complete"]
 
 
@@ -97,7 +99,7 @@ class Evolution:
         if any(r.confirmed and r.outcome != "accepted" for r in self.rounds):
             found.append("unrepaired_defect")
         # An attack that passes and has no defect is just a good answer, and tests nothing.
-        if not any(r.confirmed or r.outcome == "caught" for r in self.rounds):
+        if not any(r.confirmed or (r.outcome == "caught" and r.cause != IMPLAUSIBLE) for r in self.rounds):
             found.append("never_attacked")
         return list(dict.fromkeys(found + self.own_warnings))
 

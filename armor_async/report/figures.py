@@ -19,16 +19,21 @@ OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 
 @dataclass(slots=True)
 class Use(Spend):
-    """Seconds are summed over calls, so they exceed the clock's. The wait is for a quota, a free slot or the cap."""
+    """Seconds are summed over calls, so they exceed the clock's. The wait is for a quota, a free slot or the cap.
+
+    `wall_seconds` is summed over queries, and counts a query's calls side by side once.
+    """
 
     model_seconds: float = 0.0
     quota_wait_seconds: float = 0.0
+    wall_seconds: float = 0.0
 
     @classmethod
     def of(cls, sums: Iterable[tuple[Entry, int]]) -> Self:
         use = cls()
         for entry, calls in sums:
             use.add(entry, calls)
+            use.wall_seconds += entry.sent_at
             use.model_seconds += entry.seconds
             use.quota_wait_seconds += entry.waited
         return use
@@ -68,6 +73,9 @@ def read_figures(root: Path) -> Figures:
 
 def figures_of(journals: Journals) -> Figures:
     sums = [item for journal in journals.values() for item in journal.sums()]
+    # As sums of no calls, with the time in place of `sent_at`.
+    clocks = (row for journal in journals.values() for row in journal.wall_seconds())
+    sums += [(Entry(0, round, role, model, "", True, 0.0, seconds, 0), 0) for round, role, model, seconds in clocks]
     sums.sort(key=lambda item: (_place(item[0].role), item[0].role))
     queries, outcomes, growth = _played(line for journal in of_rubrics(journals).values() for line in journal.records())
     rounds, criteria = [], 0

@@ -10,8 +10,10 @@ import orjson
 
 from armor_async.query import Failure
 from armor_async.report.story import CONCERNS, story_of
+from armor_async.store.ledger import TimedSpend
 from armor_async.store.opening import Journals
 from armor_async.store.reader import JournalReader
+from armor_async.store.tables import SavedQuery
 
 MOST_LISTED = 100_000
 MOST_STORIES = 2_500
@@ -19,22 +21,24 @@ MOST_STORY_BYTES = 100 * 2**20
 # Shared among the rows, as the text that is shown and searched.
 _TEXT_CHARACTERS = 12_000_000
 _ROW_CHARACTERS = (120, 6_000)
+_OPENING_CHARACTERS = 200
 _RANKS = {concern: rank for rank, concern in enumerate(CONCERNS)}
 
 
 @dataclass(slots=True)
 class Row:
-    """`story` is a place in the listing's stories. orjson leaves out the fields that start with an underscore."""
+    """`words` are for search, and `story` is a place in the stories. orjson leaves out the private fields."""
 
     id: str
     text: str
+    words: str
     concerns: list[str]
     outcomes: list[str]
     criteria: tuple[int, int] | None
     cost_usd: float | None
     story: int | None
     _journal: JournalReader
-    _number: int | None
+    _saved: SavedQuery | None
     _failure: Failure | None = None
 
     @property
@@ -62,8 +66,8 @@ def listing_of(journals: Journals) -> Listing:
     characters = min(most, max(least, _TEXT_CHARACTERS // max(1, expected)))
     rows, shortened = [], 0
     for row in _rows(journals):
-        shortened += len(row.text) > characters
-        row.text = row.text[:characters]
+        shortened += len(row.words) > characters
+        row.text, row.words = row.text[:_OPENING_CHARACTERS], row.words[:characters]
         rows.append(row)
     rows.sort(key=lambda row: (row.rank, -row.outcomes.count("ineffective") - row.outcomes.count("rejected")))
     chosen = _each_kind_in_turn(rows)[:MOST_LISTED]
@@ -83,25 +87,35 @@ def listing_of(journals: Journals) -> Listing:
 def _rows(journals: Journals) -> Iterator[Row]:
     for journal in journals.values():
         failures = {failure.id: failure for failure in journal.failures()}
-        for number, query_id, *_ in journal.queries():
-            failure = failures.pop(query_id, None)
-            if latest := journal.latest(number):
-                yield _finished(orjson.loads(latest.record), journal, number)
+        for saved in journal.queries():
+            failure = failures.pop(saved.id, None)
+            if latest := journal.latest(saved.number):
+                yield _finished(orjson.loads(latest.record), failure, journal, saved)
             else:
-                yield _without_rubric(query_id, failure, journal, number)
+                yield _without_rubric(saved.id, failure, journal, saved)
         yield from (_without_rubric(failure.id, failure, journal, None) for failure in failures.values())
 
 
-def _finished(record: dict[str, Any], journal: JournalReader, number: int) -> Row:
+def _finished(record: dict[str, Any], failure: Failure | None, journal: JournalReader, saved: SavedQuery) -> Row:
     outcomes = [played["outcome"] for played in record["rounds"]]
     sizes = len(record["initial_criteria"]), len(record["criteria"])
-    text, cost = record["messages"][-1]["content"], record["usage"]["cost_usd"]
-    return Row(record["id"], text, record["warnings"], outcomes, sizes, cost, None, journal, number)
+    texts = _texts([message["content"] for message in record["messages"]])
+    concerns = record["warnings"] + ["failed_since"] * bool(failure)
+    return Row(saved.id, *texts, concerns, outcomes, sizes, record["usage"]["cost_usd"], None, journal, saved, failure)
 
 
-def _without_rubric(query_id: str, failure: Failure | None, journal: JournalReader, number: int | None) -> Row:
-    text, concern = (f"{failure.reason}: {failure.detail}", "failed") if failure else ("", "unfinished")
-    return Row(query_id, text, [concern], [], None, None, None, journal, number, failure)
+def _without_rubric(query_id: str, failure: Failure | None, journal: JournalReader, saved: SavedQuery | None) -> Row:
+    query = saved and saved.query
+    texts = _texts(
+        [m.content for m in query.messages] if query else [failure.detail.partition(": ")[0] if failure else ""]
+    )
+    cost = TimedSpend.of(journal.entries(saved.number)).cost_usd if saved else None
+    return Row(query_id, *texts, ["failed" if failure else "unfinished"], [], None, cost, None, journal, saved, failure)
+
+
+def _texts(turns: list[str]) -> tuple[str, str]:
+    """The last turn, and each word of all turns once, the latest first."""
+    return turns[-1], " ".join(dict.fromkeys(word for turn in reversed(turns) for word in turn.split()))
 
 
 def _each_kind_in_turn(rows: list[Row]) -> list[Row]:
@@ -118,7 +132,7 @@ def _each_kind_in_turn(rows: list[Row]) -> list[Row]:
 def _stories(rows: list[Row]) -> Iterator[bytes]:
     room = MOST_STORY_BYTES
     for place, row in enumerate(rows):
-        story = orjson.dumps(story_of(row._journal, row._number, row.id, row._failure))
+        story = orjson.dumps(story_of(row._journal, row._saved, row.id, row._failure))
         if (room := room - len(story)) < 0:
             return
         row.story = place

@@ -46,7 +46,7 @@ def write_report(root: Path) -> list[Path]:
         "evals": evals,
         "audits": audits,
         "counts": {"total": _total(status, listing), "listed": listing.total, "revised": listing.revised},
-        "seconds": status.progress.elapsed_seconds if status else throughput.seconds,
+        "seconds": status.progress.earlier_seconds + status.progress.elapsed_seconds if status else throughput.seconds,
         "csv": (csv := rounds_csv(figures)),
         "concerns": listing.concerns,
         "failures": listing.failures,
@@ -72,6 +72,7 @@ def _about(manifest: dict[str, Any], status: RunStatus | None) -> str:
     plan = f"armor {job['command']}"
     if job["command"] == "run":
         plan = f"{job['method']}, up to {settings['rounds']} rounds, patience {settings['patience']}"
+        plan += f", graded in {job['grading']}{', in one call' if job['one_call'] else ''}"
     shards = [f"{len(status.parts)} shards"] if status and status.parts[0].shard else []
     return " · ".join([plan, *dict.fromkeys(role["model"] for role in manifest["roles"].values()), *shards])
 
@@ -111,4 +112,4 @@ def _left_out(listing: Listing) -> Iterator[str]:
             "the worst of each kind. For any other, run armor show DIR ID. The totals and charts cover all."
         )
     if listing.shortened:
-        yield f"Search sees the first {listing.characters:,} characters of a query; {listing.shortened:,} are longer."
+        yield f"Search sees {listing.characters:,} characters of a query's words; {listing.shortened:,} have more."

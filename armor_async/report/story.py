@@ -3,9 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
-from itertools import zip_longest
+from itertools import count, zip_longest
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,13 +15,13 @@ from armor_async.errors import ConfigError
 from armor_async.formats import shard_of
 from armor_async.jobs.record import Record, story_from_json
 from armor_async.methods.evolution import Round
-from armor_async.query import Failure
-from armor_async.rubric import Criterion, Rubric, Verdict
+from armor_async.query import Failure, Message
+from armor_async.rubric import TOP_LEVEL, Criterion, Rubric, Verdict
 from armor_async.store.folder import folders_of
 from armor_async.store.ledger import TimedSpend
 from armor_async.store.opening import of_rubrics, reading
 from armor_async.store.reader import JournalReader
-from armor_async.store.tables import Version
+from armor_async.store.tables import SavedQuery, Version
 
 OUTCOME_MEANINGS = {
     "caught": "the rubric caught the attack",
@@ -36,11 +36,25 @@ CONCERNS = {
     "unrepaired_defect": "A confirmed defect was never repaired",
     "never_attacked": "Never really attacked",
     "failed": "Failed, and has no rubric",
+    "failed_since": "Failed in a later run, and keeps its earlier rubric",
+    "unfit": "Unfit to train on, and left out of exports",
+    "changed_query": "Written for an earlier reading of its row",
+    "left_input": "No longer in the input, and left out of exports",
     "few_good_answers": "Revisions were checked on too few good answers",
     "step_skipped": "A step of the method was skipped",
     "unfinished": "Not finished yet",
 }
 _STOPS = {"patience": "out of patience", "max_rounds": "at the round limit", "complete": "complete"}
+_ORIGINS = {
+    "evolved": "made by evolution",
+    "redone": "made afresh",
+    "edited": "edited by hand",
+    "amended": "given other rules, columns or warnings",
+    "repaired": "repaired during training",
+    "undone": "changed back",
+    "recovered": "taken from the file of rubrics",
+    "imported": "taken from a trainer",
+}
 _WORDS = re.compile(r"\s*\w+|\s*\S")
 _MOST_WORDS_COMPARED = 400  # the comparison is quadratic
 _LEAST_LIKENESS = 0.5
@@ -90,30 +104,35 @@ def read_story(root: Path, query_id: str) -> Story:
         failure = next((failure for failure in journal.failures() if failure.id == query_id), None)
         if not found and not failure:
             raise ConfigError(f"{folder.path} has no query {query_id!r}, or the run has not reached it.")
-        return story_of(journal, found[0] if found else None, query_id, failure)
+        return story_of(journal, found, query_id, failure)
 
 
-def story_of(journal: JournalReader, number: int | None, query_id: str, failure: Failure | None) -> Story:
-    """A row that could not be read as a query has no `number`."""
-    if number is not None and (versions := journal.versions(number)):
-        return _finished(versions[-1], next(filter(None, map(journal.story, reversed(versions))), b""))
-    entries = [] if number is None else journal.entries(number)
+def story_of(journal: JournalReader, saved: SavedQuery | None, query_id: str, failure: Failure | None) -> Story:
+    """A row that could not be read as a query is not `saved`."""
+    failed = [Chapter("Failure", None, "", [Block(failure.reason, failure.detail)])] if failure else []
+    query = saved and saved.query
+    if saved and (versions := journal.versions(saved.number)):
+        story = _finished(journal, versions, query.source if query else "")
+        return replace(story, chapters=[*failed, *story.chapters])
+    entries = journal.entries(saved.number) if saved else []
     by_round: defaultdict[int, list[Block]] = defaultdict(list)
     for entry in entries:
-        if entry.status == "ok" and entry.reply:
-            block = Block(entry.role, "\n".join(_fields(orjson.loads(entry.reply))))
-        else:
-            block = Block(
-                entry.role, lines=[_line(entry.status, "" if entry.status == "ok" else "bad", entry.reply or "")]
-            )
-        by_round[entry.round].append(block)
+        if entry.reply:
+            fields = _fields(orjson.loads(entry.reply)) if entry.status == "ok" else [f"{entry.status}: {entry.reply}"]
+            by_round[entry.round].append(Block(entry.role, "\n".join(fields)))
     chapters = [
         Chapter(f"Round {n}" if n else "Start", None, "replies saved so far, as they came", blocks)
         for n, blocks in sorted(by_round.items())
     ]
-    if failure:
-        chapters.insert(0, Chapter("Failure", None, "", [Block(failure.reason, failure.detail)]))
-    return Story(query_id, ["failed" if failure else "unfinished"], TimedSpend.of(entries), chapters)
+    usage = TimedSpend.of(entries)
+    if query:
+        cost = "" if usage.cost_usd is None else f"; ${usage.cost_usd:.4f} so far"
+        failed.insert(0, Chapter("Query", None, f"{query.source}{cost}", _turns(query.messages)))
+    return Story(query_id, ["failed" if failure else "unfinished"], usage, [*failed, *chapters])
+
+
+def _turns(messages: Sequence[Message]) -> list[Block]:
+    return [Block(message.role, message.content) for message in messages]
 
 
 def _fields(reply: Any, name: str = "") -> Iterator[str]:
@@ -124,18 +143,25 @@ def _fields(reply: Any, name: str = "") -> Iterator[str]:
         yield f"{name}: {reply}"
 
 
-def _finished(latest: Version, story: bytes) -> Story:
-    record = Record.from_json(latest.record)
-    opening = [Block(message.role, message.content) for message in record.messages]
-    start = Chapter("Query", None, "", [*opening, Block("initial rubric", lines=_listed(record.initial_criteria))])
-    rounds = [
-        Chapter(f"Round {n}", played.outcome, OUTCOME_MEANINGS[played.outcome], list(_blocks(played)))
-        for n, played in enumerate(story_from_json(story).rounds if story else (), 1)
-    ]
+def _finished(journal: JournalReader, versions: Sequence[Version], source: str) -> Story:
+    """The rounds of the last evolution, and then each version since."""
+    records = [Record.from_json(version.record) for version in versions]
+    first = max((n for n, version in enumerate(versions) if version.origin in ("evolved", "redone")), default=0)
+    record, story = records[-1], journal.story(versions[first])
+    initial = Block("initial rubric", lines=_listed(record.initial_criteria))
+    chapters = [Chapter("Query", None, source, [*_turns(record.messages), initial])]
+    for n, played in enumerate(story_from_json(story).rounds if story else (), 1):
+        chapters.append(Chapter(f"Round {n}", played.outcome, OUTCOME_MEANINGS[played.outcome], list(_blocks(played))))
+    for n in range(1, len(versions)):
+        told = journal.story(versions[n]) if versions[n].origin == "repaired" else b""
+        blocks = [block for played in story_from_json(told).rounds for block in _blocks(played)] if told else []
+        edit = diff(records[n - 1].criteria, records[n].criteria)
+        blocks = blocks or ([Block("edit", lines=edit)] if edit else [])
+        chapters.append(Chapter(f"Version {n + 1}", None, _ORIGINS[versions[n].origin], blocks))
     changed = "unchanged" if record.criteria == record.initial_criteria else "revised"
     summary = f"{changed}; {record.method} ended {_STOPS[record.stop_reason]}"
-    end = Chapter("Final rubric", None, summary, [Block("criteria", lines=_listed(record.criteria))])
-    return Story(record.id, record.warnings, record.usage, [start, *rounds, end])
+    chapters.append(Chapter("Final rubric", None, summary, [Block("criteria", lines=_listed(record.criteria))]))
+    return Story(record.id, record.warnings, record.usage, chapters)
 
 
 def _blocks(played: Round) -> Iterator[Block]:
@@ -145,9 +171,9 @@ def _blocks(played: Round) -> Iterator[Block]:
         yield Block("claimed defect", played.attack.defect)
         yield Block("attack", played.attack.response)
     if played.verdicts:
-        yield Block("verdicts", lines=list(map(_verdict, played.rubric, played.verdicts)))
+        yield Block("verdicts", lines=list(map(_verdict, count(1), played.rubric, played.verdicts)))
     if finding := played.finding:
-        mark = "confirmed" if finding.confirmed else "minor" if finding.defect_present else "absent"
+        mark = "real defect" if finding.confirmed else "too minor" if finding.defect_present else "no defect"
         yield Block("judge", lines=[_line(mark, "bad" if finding.confirmed else "", finding.evidence)])
     for setback in played.setbacks:
         if setback.revised != played.revised:
@@ -156,8 +182,8 @@ def _blocks(played: Round) -> Iterator[Block]:
     if played.repair or played.revised:
         edit = diff(played.rubric, played.revised) if played.revised else []
         yield Block("edit", played.repair.diagnosis if played.repair else "", edit)
-    judged = zip(played.revised, played.revised_verdicts, strict=False)
-    if fresh := [_verdict(criterion, verdict) for criterion, verdict in judged if criterion not in played.rubric]:
+    judged = zip(count(1), played.revised, played.revised_verdicts, strict=False)
+    if fresh := [_verdict(n, criterion, verdict) for n, criterion, verdict in judged if criterion not in played.rubric]:
         yield Block("new verdicts", lines=fresh)
     if review := played.review:
         verdict: tuple[str, Tone] = ("approved", "good") if review.approved else ("rejected", "bad")
@@ -171,18 +197,21 @@ def _line(mark: str, tone: Tone, text: str, note: str = "") -> Line:
 
 
 def _worded(criterion: Criterion) -> str:
-    return criterion.text if criterion.weight == 1 else f"{criterion.text} (weight {criterion.weight:g})"
+    facts = [f"weight {criterion.weight:g}"] * (criterion.weight != 1) + ["required"] * criterion.required
+    return f"{criterion.text} ({', '.join(facts)})" if facts else criterion.text
 
 
 def _listed(rubric: Rubric) -> list[Line]:
     return [_line(str(number), "", _worded(criterion)) for number, criterion in enumerate(rubric, 1)]
 
 
-def _verdict(criterion: Criterion, verdict: Verdict) -> Line:
+def _verdict(number: int, criterion: Criterion, verdict: Verdict) -> Line:
+    """With its number, by which the repair and the review speak of it."""
+    text = f"{number}. {_worded(criterion)}"
     if verdict.verdict is None:
-        return _line("refused", "", _worded(criterion))
-    tone: Tone = "bad" if criterion.costs_reward(verdict.passed) else "good"
-    return _line("PASS" if verdict.passed else "FAIL", tone, _worded(criterion), verdict.reason)
+        return _line("not graded", "", text)
+    mark = verdict.verdict + ("" if verdict.level is None else f" {verdict.level}/{TOP_LEVEL}")
+    return _line(mark, "bad" if verdict.lost else "good", text, verdict.reason)
 
 
 def diff(before: Rubric, after: Rubric) -> list[Line]:

@@ -1,6 +1,6 @@
 """Asks the roles about one query."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self, cast
 
@@ -12,7 +12,7 @@ from armor_async.query import Query
 from armor_async.roles.blocks import Worded, block, conversation
 from armor_async.roles.prompts import Prompt
 from armor_async.roles.role import INITIALIZER, ReplyT, Role
-from armor_async.rubric import Criterion, Grading, Rubric, distinct
+from armor_async.rubric import Criterion, Grading, Rubric, Verdict, distinct
 
 _REFERENCE = (
     "\n\nThe task's owner knows this answer to be good. Take its facts and results as right, and state those that "
@@ -33,6 +33,7 @@ class Asker:
     reference: str | None = None
     attempt: int = 0
     round: int = 0
+    watch: Callable[[Sequence[Verdict]], None] | None = None  # is shown the verdicts that a method gets
 
     @classmethod
     def of(
@@ -41,7 +42,9 @@ class Asker:
         return cls(caller, prompts, task_of(query), grading, query.reference, attempt)
 
     def in_round(self, number: int) -> "Asker":
-        return Asker(self.caller, self.prompts, self.task, self.grading, self.reference, self.attempt, number)
+        return Asker(
+            self.caller, self.prompts, self.task, self.grading, self.reference, self.attempt, number, self.watch
+        )
 
     async def ask(
         self, role: Role[ReplyT], *, sample: int = 0, repeated: Collection[str] = (), **texts: str | Worded

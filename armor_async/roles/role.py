@@ -75,6 +75,10 @@ class PassOrFail(Reply):
     reason: str
     verdict: Annotated[Literal["PASS", "FAIL"], _Upper]
 
+    @property
+    def passed(self) -> bool:
+        return self.verdict == "PASS"
+
 
 class Finding(Reply):
     evidence: str

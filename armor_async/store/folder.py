@@ -92,6 +92,10 @@ class RunFolder:
     def published_spend(self) -> Spend:
         return Spend(**self._published().get("spend", {}))
 
+    def published_seconds(self) -> float:
+        """How long all runs so far have taken."""
+        return round(float(sum(self._published().get(name, 0) for name in ("earlier_seconds", "elapsed_seconds"))), 2)
+
     def is_running(self) -> bool:
         """Whether the status says so, and whoever wrote it is neither silent nor gone."""
         status, writer = self._published(), self.writer()

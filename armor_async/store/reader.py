@@ -8,7 +8,7 @@ import orjson
 
 from armor_async.query import Failure
 from armor_async.store.ledger import Entry, Spend
-from armor_async.store.tables import LEDGER_FIELDS, LOOSE_REPLIES, SavedQuery, Version, unpacked
+from armor_async.store.tables import LOOSE_REPLIES, SavedQuery, Version, unpacked
 
 SUMS = """
     SELECT round, role, model, confirmed, count(*), sum(cost), sum(waited), sum(seconds),
@@ -52,10 +52,13 @@ class JournalReader:
     def versions(self, query: int) -> list[Version]:
         return list(map(_version, self._db.execute(f"{_VERSIONS} WHERE query = ? ORDER BY number", (query,))))
 
-    def records(self) -> Iterator[bytes]:
-        """Each query's latest, in the order that the queries first finished."""
+    def latest_versions(self) -> Iterator[Version]:
+        """In the order that the queries first finished."""
         rows = self._db.execute(f"SELECT position FROM versions WHERE {_IS_LATEST} ORDER BY {_FIRST_POSITION}")
-        return (unpacked(self._value("SELECT record FROM versions WHERE position = ?", at)) for (at,) in rows)
+        return (_version(self._db.execute(f"{_VERSIONS} WHERE position = ?", row).fetchone()) for row in rows)
+
+    def records(self) -> Iterator[bytes]:
+        return (version.record for version in self.latest_versions())
 
     def unedited_lines(self) -> tuple[set[bytes], set[bytes]]:
         """Digests of the latest records, and of those that the file may hold because it is older than they are."""
@@ -86,9 +89,15 @@ class JournalReader:
     def sound(self, query: int) -> list[str]:
         return self._column("SELECT answer FROM sound WHERE query = ?", query)
 
-    def ledger(self) -> Iterator[Entry]:
-        """Every call that has not been folded, by subject, and without its reply."""
-        return (Entry(*row) for row in self._db.execute(f"SELECT {LEDGER_FIELDS} FROM calls ORDER BY subject"))
+    def wall_seconds(self) -> Iterator[tuple[int, str, str, float]]:
+        """By round, role and model: how long the subjects waited on their calls. Calls side by side count once."""
+        return self._db.execute(
+            """SELECT round, role, model, total(max(0, ended - max(began, ifnull(before, began)))) FROM (
+                SELECT round, role, model, sent_at - waited AS began, sent_at + seconds AS ended,
+                    max(sent_at + seconds) OVER (PARTITION BY subject ORDER BY sent_at - waited
+                        ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before
+                FROM calls) GROUP BY round, role, model"""
+        )
 
     def answered(self) -> list[tuple[str, str]]:
         """Each role and model that results rest on."""

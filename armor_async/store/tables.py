@@ -11,6 +11,7 @@ import zstandard
 from pydantic import TypeAdapter
 
 from armor_async.query import Query
+from armor_async.rubric import Rubric, rubric_from_fields
 from armor_async.store.ledger import Entry
 
 FORMAT_VERSION = 2
@@ -86,6 +87,10 @@ class Version(NamedTuple):
     rules: str
     made_at: float
     record: bytes
+
+    @property
+    def added(self) -> Rubric:
+        return rubric_from_fields(orjson.loads(self.rules or "[]"))
 
 
 def packed(data: bytes) -> bytes:

@@ -20,10 +20,10 @@ def _identity(role: str, content: Content) -> int:
     return digest(content.seed, role, *([text for _, text in content.blocks] or [content.text]))
 
 
-def _text(call: Call, content: Content, key: int) -> str:
+def _text(call: Call, content: Content, key: int, options: Options) -> str:
     if call.schema is None:
         return prose(300, key)
-    planned = ROLES[call.role](content) if call.role in ROLES else {}
+    planned = (ROLES[call.role](content) if call.role in ROLES else {}) | (options.always or {})
     try:
         return orjson.dumps(fill(call.schema, key, planned)).decode()
     except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
@@ -40,7 +40,7 @@ def answer(call: Call, model: Model, options: Options, fault: str | None) -> Ans
     if options.refusal_rate and chance(key, "refusal") < options.refusal_rate:
         return Answer("", "refusal", usage)
 
-    text = _text(call, content, key)
+    text = _text(call, content, key, options)
     if fault == "unreadable":
         text = f"Certainly. {text[: len(text) // 2]}"
     usage.reasoning = REASONING_TOKENS[effort] * (50 + key % 101) // 100

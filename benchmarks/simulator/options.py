@@ -36,6 +36,7 @@ class Options:
     fault_kinds: Sequence[str] = _option(FAULT_KINDS, list, "the faults to draw from")
     refusal_rate: float = _option(0.0, float, "share of contents that the model always refuses")
     poison: str | None = _option(None, str, "a prompt with this substring always draws a 500")
+    always: Mapping[str, Any] | None = _option(None, dict, 'fields of every reply that has them: {"verdict": "FAIL"}')
     context_tokens: int = _option(200_000, int, "longest prompt")
     rejected_parameters: Sequence[str] = _option((), list, "request parameters that draw a 400")
     self_hosted: Sequence[str] = _option(("self-hosted",), list, "further models, with no key, price or cache")

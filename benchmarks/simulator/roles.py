@@ -64,7 +64,9 @@ def verifier(content: Content, criterion: str | None = None) -> Json:
     criterion = criterion or content["criterion"]
     key = digest(content.seed, content["response"], criterion)
     fate, case = _plan(content)
-    if fate not in FATES:
+    if "the product is 391" in criterion:  # the case of `armor check`
+        passes = "391" in content["response"]
+    elif fate not in FATES:
         passes = chance(key, "verdict") < ANSWER_PASS_RATES.get(fate, PASS_RATE)
     elif f"(case {case})" in criterion:
         passes = fate == "ineffective"

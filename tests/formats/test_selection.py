@@ -49,7 +49,7 @@ def test_ids_do_not_move_with_the_file(save, read):
 
 def test_count_follows_the_selection(save):
     selections = [Selection(), Selection(limit=7), Selection(sample=500), Selection(shard=(1, 4))]
-    assert [QueryReader([save(ROWS)], selection).count() for selection in selections] == [200, 7, 200, 50]
+    assert [QueryReader([save(ROWS)], selection).count() for selection in selections] == [200, 7, 200, 200]
 
 
 @pytest.mark.parametrize("options", [{"limit": 0}, {"sample": -1}, {"shard": (2, 2)}, {"negative_weights": "flip"}])

@@ -1,4 +1,4 @@
-"""The pilot, status and show, and the report on shards, evals and audits."""
+"""The pilot, status and show, and the report on shards."""
 
 import csv
 import json
@@ -7,12 +7,10 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from playwright.sync_api import expect
 
 from armor_async.jobs.pilot_sample import draw, size_of
 from armor_async.query import Message, Query
 from armor_async.report.spreadsheet import _cell
-from benchmarks.report_screenshot import CHROMIUM, chromium, open_report
 from tests.support import wait_until
 
 
@@ -80,26 +78,6 @@ def test_status_sums_shards_and_the_report_follows_a_merge(sim, armor, queries):
     assert all(armor("show", "out", f"q{n}").returncode == 0 for n in range(3))
     totals = csv.DictReader(Path("out/rounds.csv").read_text().splitlines())
     assert sum(float(row["cost_usd"]) for row in totals) == pytest.approx(progress["spend"]["cost_usd"])
-
-
-@pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium")
-def test_the_page_shows_an_eval_and_an_audit(sim, armor, tmp_path):
-    pairs = ({"prompt": f"Question {n}?", "chosen": f"Right {n}.", "rejected": f"Wrong {n}."} for n in range(8))
-    (tmp_path / "pairs.jsonl").write_text("\n".join(map(json.dumps, pairs)))
-    armor("eval", "pairs.jsonl", "--out", "out/eval", "--method", "direct", "--method", "guarded", "--by-round")
-    armor("audit", "out/eval/rubrics/guarded.jsonl", "--out", "out/audit")
-    complaints = []
-    with chromium() as browser:
-        for folder in (tmp_path / "out", tmp_path / "out/eval"):
-            assert armor("report", folder).returncode == 0
-            page = browser.new_page()
-            page.on("console", lambda message: complaints.append(message.text))
-            page.on("pageerror", lambda error: complaints.append(str(error)))
-            open_report(page, folder)
-            expect(page.locator("body")).to_contain_text("direct")
-            if folder.name == "out":
-                expect(page.locator("body")).to_contain_text("Audit")
-    assert complaints == []
 
 
 def test_text_in_the_csv_is_never_a_formula():

@@ -1,6 +1,6 @@
 const ADVICE = {
-  unrepaired_defect: "A bad answer earned full reward, and that round's repair did not land. Read these before training.",
-  never_attacked: "No attack was caught or confirmed, so nothing has tested the rubric.",
+  unrepaired_defect: "A bad answer passed every criterion, and that round's repair did not land. Read these before training.",
+  never_attacked: "No plausible attack was caught or confirmed, so nothing has tested the rubric.",
   unfinished: "The same command goes on from the saved calls.",
 };
 
