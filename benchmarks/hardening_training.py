@@ -15,7 +15,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from armor_async.store.rollout_log import Repair, Rollout, read_log
+from armor_async.store.rollouts import Repair, Rollout, read_log
 from armor_async.trainers.trl import RubricReward
 from benchmarks.scoring_training import MODEL, TOPICS
 from benchmarks.serving import serving

@@ -18,7 +18,7 @@ def report(folder: Path) -> None:
     from armor_async.report.page import write_report
     from armor_async.report.training.page import write_training_report
     from armor_async.report.training.story import holds_a_run
-    from armor_async.store.rollout_log import is_log
+    from armor_async.store.rollouts import is_log
 
     written = write_report(folder) if holds_a_run(folder) or not is_log(folder) else []
     written += write_training_report(folder) if is_log(folder) else []

@@ -42,7 +42,7 @@ def _stories(folder: Path, name: str) -> tuple["Story | None", "TrainingStory | 
     """A service's folder may hold a run and a log."""
     from armor_async.report.story import read_story
     from armor_async.report.training.story import holds_a_run, read_training_story
-    from armor_async.store.rollout_log import is_log
+    from armor_async.store.rollouts import is_log
 
     training = read_training_story(folder, name)
     if is_log(folder) and not training and not holds_a_run(folder):

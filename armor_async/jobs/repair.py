@@ -16,7 +16,7 @@ from armor_async.roles.inspector import compare, inspect
 from armor_async.roles.role import Attack
 from armor_async.rubric import Rubric, loses_reward, rubric_fields, with_added
 from armor_async.scoring.grader import Grader, Item
-from armor_async.store.rollout_log import Repair, Rollout
+from armor_async.store.rollouts import Repair, Rollout
 from armor_async.store.tables import SavedQuery, Version
 
 # Waits until this many more calls may be made.

@@ -16,7 +16,7 @@ from armor_async.query import Query
 from armor_async.roles.asker import Asker, task_of
 from armor_async.roles.prompts import Prompt
 from armor_async.rubric import Criterion
-from armor_async.store.rollout_log import Rollout, new_rollout_id
+from armor_async.store.rollouts import Rollout, new_rollout_id
 
 # Enough for a trainer's retries to be free. Older rollouts never come again.
 KEPT_ANSWERS = 10_000

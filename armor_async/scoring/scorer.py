@@ -26,7 +26,8 @@ from armor_async.scoring.library import Library, RubricFile
 from armor_async.scoring.remote import Remote
 from armor_async.settings import Settings, provider_environment
 from armor_async.store.ledger import Spend
-from armor_async.store.rollout_log import Rollout, RolloutLog, new_rollout_id
+from armor_async.store.rollout_log import RolloutLog
+from armor_async.store.rollouts import Rollout, new_rollout_id
 
 # A rubric and a response, and perhaps the templated prompt, which shows whether reasoning was already open.
 Pair = tuple[RubricLike, Response] | tuple[RubricLike, Response, str]

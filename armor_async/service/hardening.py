@@ -12,7 +12,8 @@ from armor_async.jobs.rubrics import Rubrics
 from armor_async.log import logger
 from armor_async.models.state import Urgency
 from armor_async.rubric import loses_reward
-from armor_async.store.rollout_log import Rollout, RolloutLog
+from armor_async.store.rollout_log import RolloutLog
+from armor_async.store.rollouts import Rollout
 
 _AT_ONCE = 32
 _MOST_WAITING = 4096

@@ -5,6 +5,7 @@ import logging
 import socket
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from math import inf
 from pathlib import Path
 
@@ -22,6 +23,8 @@ from armor_async.scheduler import GRACE_SECONDS
 from armor_async.scoring import Scorer
 from armor_async.scoring.library import Library
 from armor_async.service.backlog import Backlog
+from armor_async.service.connections import most_strangers, protocol
+from armor_async.service.guard import admits
 from armor_async.service.hardening import Hardening
 from armor_async.service.metrics import Metrics
 from armor_async.service.options import Options
@@ -163,6 +166,7 @@ class _Server(uvicorn.Server):
     def __init__(self, service: Service, token: str | None) -> None:
         config = uvicorn.Config(
             application(service, token),
+            http=protocol(partial(admits, token=token), most_strangers()),
             lifespan="off",
             ws="none",
             log_config=None,

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from armor_async import ConfigError
 from armor_async.cli.app import armor as command
 from armor_async.report.training import page as training_page
-from armor_async.store.rollout_log import Repair
+from armor_async.store.rollouts import Repair
 from benchmarks.report_screenshot import open_report
 from tests.training_log.support import refused, repair_of, rollout, write
 

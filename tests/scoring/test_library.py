@@ -8,7 +8,7 @@ import pytest
 
 from armor_async import Criterion, Scorer
 from armor_async.formats.rubrics import RubricRow, query_of, rubric_row
-from armor_async.store.rollout_log import read_log
+from armor_async.store.rollouts import read_log
 from armor_async.trainers.trl import RubricReward
 
 FILE = Path("rubrics.jsonl")

@@ -1,6 +1,8 @@
 import json
 import re
+import socket
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -83,3 +85,10 @@ def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "fastapi", None)
     with pytest.raises(ConfigError, match=r'pip install ".\[serve\]"'):
         serve_command(["--out", "out"], standalone_mode=False)
+
+
+def test_the_service_hangs_up_on_a_stranger_s_endless_headers(serve):
+    url = serve("--token", "key").base_url
+    with socket.create_connection((url.host, url.port), timeout=8) as stranger, suppress(ConnectionError):
+        stranger.sendall(b"GET /health HTTP/1.1\r\nX-Filler: " + b"a" * 40_000)
+        assert stranger.recv(1) == b""

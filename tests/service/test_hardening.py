@@ -3,7 +3,7 @@
 import pytest
 
 from armor_async import Scorer
-from armor_async.store.rollout_log import Repair, read_log
+from armor_async.store.rollouts import Repair, read_log
 from tests.service.support import rows, streamed
 from tests.support import read_lines, wait_until
 

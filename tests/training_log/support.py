@@ -2,7 +2,8 @@ from itertools import count
 
 from armor_async.query import Message, Query
 from armor_async.rubric import Criterion, Verdict
-from armor_async.store.rollout_log import Repair, Rollout, RolloutLog
+from armor_async.store.rollout_log import RolloutLog
+from armor_async.store.rollouts import Repair, Rollout
 
 _numbers = count()
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from armor_async.report.training import figures
 from armor_async.report.training.history import history_of
-from armor_async.store.rollout_log import Dropped, Repair
+from armor_async.store.rollouts import Dropped, Repair
 from tests.training_log.support import refused, repair_of, rollout
 
 

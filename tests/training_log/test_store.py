@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 from armor_async import ConfigError
 from armor_async.store import rollout_log
-from armor_async.store.rollout_log import Dropped, Repair, Rollout, RolloutLog, Unreadable, read_log
+from armor_async.store.rollout_log import RolloutLog
+from armor_async.store.rollouts import Dropped, Repair, Rollout, Unreadable, read_log
 from tests.support import ROOT
 from tests.training_log.support import refused, repair_of, rollout, write
 

@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from armor_async.query import Query
-from armor_async.store.rollout_log import Dropped, Entry, Repair, Rollout, Unreadable
+from armor_async.store.rollouts import Dropped, Entry, Repair, Rollout, Unreadable
 
 # Where the trainer names no step, a pause this long tells one visit to a query from the next.
 _PAUSE_SECONDS = 300.0

@@ -14,7 +14,7 @@ from armor_async.report.training import figures
 from armor_async.report.training.figures import RubricUse, was_refused
 from armor_async.report.training.history import Brief, Group, History, history_of, rollouts_by_id
 from armor_async.report.training.story import holds_a_run, repair_chapter, rollout_chapters, rubric_chapters
-from armor_async.store.rollout_log import Repair, Rollout, read_log
+from armor_async.store.rollouts import Repair, Rollout, read_log
 
 _MOST_RUBRICS = 2000
 _MOST_REPAIRS = 300

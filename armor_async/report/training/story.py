@@ -12,7 +12,7 @@ from armor_async.report.training.history import Group, history_of, rollouts_by_i
 from armor_async.rubric import Criterion, Verdict
 from armor_async.scoring.signs import is_flat
 from armor_async.store.folder import RunFolder
-from armor_async.store.rollout_log import Repair, Rollout, read_log
+from armor_async.store.rollouts import Repair, Rollout, read_log
 
 _MOST_MEMBERS = 64
 
