@@ -49,14 +49,15 @@ async def test_a_call_that_always_fails_gets_six_attempts_with_doubling_waits():
         assert 15.5 / 2 < now() < 15.6
 
 
+@pytest.mark.parametrize("count", [1, 20])
 @on_virtual_clock
-async def test_an_outage_uses_up_no_attempts_and_sends_few_calls():
+async def test_an_outage_uses_up_no_attempts_and_sends_few_calls(count):
     async with running(outage=True) as (sim, models):
-        calls = asyncio.gather(*[ask(models, str(number)) for number in range(20)])
+        calls = asyncio.gather(*[ask(models, str(number)) for number in range(count)])
         await asyncio.sleep(1200)
         assert sim.stats()["requests"] < 120
         sim.configure(outage=False)
-        assert len(await calls) == 20
+        assert len(await calls) == count
         assert now() < 1200 + 61
 
 
