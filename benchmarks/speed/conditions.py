@@ -57,8 +57,8 @@ def _share(counted: str, per_minute: float) -> Callable[[Stats], str]:
 
 
 def _steps(stats: Stats) -> str:
-    first, worst = stats["ended"][0], max(stats["ended"])
-    return f"first step {first:.1f} s, slowest {worst:.1f} s ({worst / first:.2f}x)"
+    first, *later = stats["ended"]
+    return f"first step {first:.1f} s, later ones {min(later):.1f} to {max(later):.1f} s"
 
 
 def _by_window(stats: Stats) -> str:
