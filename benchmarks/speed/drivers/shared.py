@@ -17,7 +17,7 @@ from armor_async.models.providers.schema import schema_of
 from armor_async.query import Message, Query
 from armor_async.roles.asker import Asker
 from armor_async.roles.prompts import load_prompts
-from armor_async.rubric import Grading
+from armor_async.rubric import Grading, rubric_fields
 from benchmarks.speed.literal import LITERAL
 
 MODEL = "gpt-6-luna"
@@ -86,4 +86,4 @@ async def verify(query: Query, response: str, send: Send) -> None:
 async def _write(row: dict[str, Any], send: Send, out: BinaryIO) -> None:
     evolution = await evolve(Query(row["id"], tuple(Message(**message) for message in row["messages"])), send)
     rounds = [{"outcome": played.outcome} for played in evolution.rounds]
-    out.write(orjson.dumps(row | {"criteria": evolution.rubric, "rounds": rounds}) + b"\n")
+    out.write(orjson.dumps(row | {"criteria": rubric_fields(evolution.rubric), "rounds": rounds}) + b"\n")
