@@ -138,8 +138,7 @@ class Generation:
                 left += has_left and whole_files
         if left:
             notes.append(f"{left:,} queries have left the input. Their rubrics stay, with the warning {LEFT_INPUT}.")
-        if not self._job.progress.failures:
-            intake.end_redo()
+        intake.end_redo(self.failures)
 
     def publish_failures(self) -> None:
         if self._failures_outdated:

@@ -1,6 +1,6 @@
 """Matching a run's rows to the queries that its folder knows: which are new, changed, gone, or to be redone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
@@ -87,8 +87,10 @@ class Intake:
         for saved in [saved for saved in self._journal.queries() if saved.id not in self.seen]:
             yield saved, (query := saved.query) is not None and _file_of(query) in self._files - {""}
 
-    def end_redo(self) -> None:
-        if self._redo != Redo():
+    def end_redo(self, failed: Iterable[str]) -> None:
+        """Only a failure among its own queries keeps a redo open, as a broken row fails in every run."""
+        unfinished = (saved.redo == self._redo.name for saved in map(self._journal.find, failed) if saved)
+        if self._redo != Redo() and not any(unfinished):
             self._journal.end_redo(self._redo.name)
 
 

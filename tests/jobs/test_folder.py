@@ -168,6 +168,15 @@ async def test_a_redo_that_was_stopped_goes_on_and_does_not_begin_again(sim, que
         await run(queries(3), redo=Redo(frozenset({"q9"})))
 
 
+async def test_a_row_that_always_fails_does_not_keep_a_redo_from_ending(sim, queries):
+    path = queries(2)
+    with path.open("a") as file:
+        file.write('{"id": "blank", "prompt": ""}\n')
+    for redo in (None, Redo(frozenset({"q0"})), Redo(frozenset({"q0"}))):
+        assert (await run(path, rounds=0, redo=redo)).failed == 1
+    assert origins("q0") == ["evolved", "redone", "redone"]
+
+
 async def test_only_a_row_that_is_gone_from_its_own_file_has_left_the_input(sim, queries):
     def left():
         return [name for name, record in records().items() if "left_input" in record["warnings"]]
