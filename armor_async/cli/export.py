@@ -27,7 +27,7 @@ _SHOWN_FAILURES = 10
 @click.option("--out", required=True, type=FILE, help=".jsonl; for trainers also .parquet; for autorubric .json.")
 @click.option("--exclude", multiple=True, type=FILE, help="Leave out these ids, one a line.")
 @click.option("--skip-warning", multiple=True, metavar="NAME", help="Leave out rubrics with this warning.")
-@click.option("--keep-warning", multiple=True, metavar="NAME", help="Keep those with unfit, otherwise left out.")
+@click.option("--keep-warning", multiple=True, metavar="NAME", help="Keep those that are unfit or left_input.")
 @shared.near_duplicates_option
 @click.option(
     "--validation",

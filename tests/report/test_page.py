@@ -117,6 +117,9 @@ def test_an_eval_and_an_audit_are_linked_costed_and_fit_a_phone(sim, armor, page
     expect(page.locator(".story")).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") == 375
     assert page.locator("summary:has(.tag) .opening").first.bounding_box()["width"] > 280
+    number = page.locator(".concern > b").first
+    number.evaluate("node => node.textContent = '100,000'")
+    assert number.bounding_box()["width"] > 55  # it is not broken over two lines
 
     reported(page, tmp_path / "run/eval")
     expect(page.locator(".conclusions")).to_have_text(conclusions[0])
