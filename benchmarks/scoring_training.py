@@ -22,7 +22,8 @@ _SCRIPT = Path(__file__).parents[1] / "examples" / "train_grpo.py"
 
 
 def train(folder: Path) -> None:
-    (folder / "queries.txt").write_text("".join(f"Explain {topic} to a beginner.\n" for topic in TOPICS))
+    too_long = " and ".join(TOPICS * 2000)  # for the model's context, so the script must leave it out
+    (folder / "queries.txt").write_text("".join(f"Explain {topic} to a beginner.\n" for topic in (*TOPICS, too_long)))
     armor = [sys.executable, "-m", "armor_async"]
     small = ["--queries_per_step=2", "--max_completion_length=24", f"--max_steps={STEPS}", "--save_strategy=no"]
     on_cpu = ["--use_cpu=true", "--bf16=false", "--report_to=none"]

@@ -3,14 +3,16 @@
     armor export RUN --format trl --out train.jsonl
     accelerate launch examples/train_grpo.py --data train.jsonl --output_dir policy
 
-The paper states the model, 128 queries a step, 8 rollouts each, a learning rate of 1e-6 and 3 epochs. The completion
-length is our choice, and the rest is TRL's default. Every flag of TRL's GRPOConfig is accepted.
+The paper states the model, 128 queries a step, 8 rollouts each, a learning rate of 1e-6 and 3 epochs. The prompt and
+completion lengths are our choice, and the rest is TRL's default. Every flag of TRL's GRPOConfig is accepted.
 """
 
 import os
 from dataclasses import dataclass
+from functools import partial
 
-from datasets import load_dataset
+from datasets import Dataset, load_dataset
+from transformers import AutoTokenizer
 from trl import GRPOConfig, GRPOTrainer, TrlParser
 
 from armor_async.trainers.trl import RubricReward
@@ -21,6 +23,16 @@ class Run:
     data: str
     model: str = "Qwen/Qwen2.5-3B-Instruct"
     queries_per_step: int = 128
+    max_prompt_tokens: int = 4096
+
+
+def short_enough(run: Run) -> Dataset:
+    """TRL cuts no prompt, so one long conversation would overflow the context or the memory in mid-run."""
+    rows = load_dataset("parquet" if run.data.endswith(".parquet") else "json", data_files=run.data, split="train")
+    template = partial(AutoTokenizer.from_pretrained(run.model).apply_chat_template, return_dict=False)
+    kept = rows.filter(lambda row: len(template(row["prompt"], add_generation_prompt=True)) <= run.max_prompt_tokens)
+    print(f"Left out {len(rows) - len(kept):,} of {len(rows):,} prompts as longer than --max_prompt_tokens.")
+    return kept
 
 
 def main() -> None:
@@ -42,13 +54,7 @@ def main() -> None:
     parser.set_defaults(gradient_accumulation_steps=rollouts // at_once)
     run, config = parser.parse_args_and_config()
 
-    kind = "parquet" if run.data.endswith(".parquet") else "json"
-    trainer = GRPOTrainer(
-        model=run.model,
-        args=config,
-        train_dataset=load_dataset(kind, data_files=run.data, split="train"),
-        reward_funcs=RubricReward(),
-    )
+    trainer = GRPOTrainer(model=run.model, args=config, train_dataset=short_enough(run), reward_funcs=RubricReward())
     trainer.train()
     trainer.save_state()
     trainer.save_model()
