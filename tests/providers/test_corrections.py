@@ -5,6 +5,7 @@ import json
 import random
 
 import pytest
+import structlog
 from structlog.testing import capture_logs
 
 from armor_async.log import logger
@@ -26,6 +27,7 @@ def logs():
     logger.cache_clear()
     with capture_logs() as events:
         yield events
+    structlog.reset_defaults()
     logger.cache_clear()
 
 
