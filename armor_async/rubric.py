@@ -19,12 +19,6 @@ class Criterion:
     weight: float = 1
     required: bool = False
 
-    def costs_reward(self, passed: bool) -> bool:
-        """A negative criterion describes a fault, so it costs reward by being met."""
-        if self.weight < 0:
-            return passed
-        return not passed and (self.weight > 0 or self.required)
-
 
 Rubric = tuple[Criterion, ...]
 Scale = Literal["verdicts", "levels"]
@@ -99,8 +93,7 @@ class Verdict:
     @property
     def lost(self) -> bool:
         """Whether the response failed this criterion, or has this fault."""
-        criterion = Criterion(self.criterion, self.weight, self.required)
-        return self.verdict is not None and criterion.costs_reward(self.passed)
+        return self.verdict is not None and _costs_reward(self, self.verdict == "PASS")
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +105,13 @@ class Edit:
 
 class BadEdit(ValueError):
     pass
+
+
+def _costs_reward(criterion: Criterion | Verdict, passed: bool) -> bool:
+    """A negative criterion describes a fault, so it costs reward by being met."""
+    if criterion.weight < 0:
+        return passed
+    return not passed and (criterion.weight > 0 or criterion.required)
 
 
 def signed_score(rubric: Sequence[Criterion], met: Sequence[float]) -> float:
@@ -127,7 +127,7 @@ def signed_score(rubric: Sequence[Criterion], met: Sequence[float]) -> float:
 def reward(rubric: Sequence[Criterion], met: Sequence[float]) -> float:
     """From 0 to 1. With equal weights, the mean of how far each criterion is met."""
     gates = (
-        c.costs_reward(share >= PASSING_LEVEL / TOP_LEVEL) for c, share in zip(rubric, met, strict=True) if c.required
+        _costs_reward(c, share >= PASSING_LEVEL / TOP_LEVEL) for c, share in zip(rubric, met, strict=True) if c.required
     )
     return 0.0 if any(gates) else max(0.0, signed_score(rubric, met))
 

@@ -57,14 +57,14 @@ def saved_verdicts(asker: Asker, answer: str, rubric: Rubric) -> list[Verdict]:
 def _verdicts(rubric: Rubric, asked: Sequence[Question], replies: _Replies) -> list[Verdict]:
     found: dict[str, Mark | CallError | None] = {}
     for question, reply in zip(asked, replies, strict=True):
-        if isinstance(reply, BaseModel):
-            found.update(zip(question.texts, question.marks(reply), strict=True))
-        else:
+        if reply is None or isinstance(reply, CallError):
             found.update(dict.fromkeys(question.texts, reply))
+        else:
+            found.update(zip(question.texts, question.marks(reply), strict=True))
     return [_verdict(criterion, found[criterion.text]) for criterion in rubric]
 
 
 def _verdict(criterion: Criterion, mark: Mark | CallError | None) -> Verdict:
     if mark is None or isinstance(mark, CallError):
         return Verdict.on(criterion, None, str(mark or "not asked"))
-    return Verdict.on(criterion, mark.passed, mark.reason, mark.level if isinstance(mark, Level) else None)
+    return Verdict.on(criterion, mark.passed, mark.reason, mark.level if type(mark) is Level else None)

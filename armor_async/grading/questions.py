@@ -7,7 +7,7 @@ from hashlib import sha256
 from math import ceil
 from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, create_model
+from pydantic import create_model
 
 from armor_async.models.call import Call
 from armor_async.roles.asker import Asker
@@ -72,9 +72,8 @@ class Question(NamedTuple):
     texts: Sequence[str]
 
     def marks(self, reply: Any) -> list[Mark]:
-        if isinstance(reply, Mark):
+        if self.call.reply in (PassOrFail, Level):
             return [reply]
-        assert isinstance(reply, BaseModel)
         return [getattr(reply, _label(place)) for place in range(len(self.texts))]
 
 

@@ -80,7 +80,7 @@ class Generation:
 
     async def _evolve(self, saved: SavedQuery, query: Query) -> Version | Failure:
         job, recipe = self._job, self._recipe
-        with job.models.caller(saved.number) as caller:
+        with job.models.caller(saved.number, shared=False) as caller:
             try:
                 asker = replace(Asker.of(query, caller, job.prompts, recipe.grading, saved.attempt), watch=self.watch)
                 evolution = await recipe.method.evolve(asker, query.criteria, recipe.plan)

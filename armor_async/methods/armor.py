@@ -1,7 +1,6 @@
 """RubricArmor: attack the rubric, confirm the defect, repair, review, repeat."""
 
 from collections.abc import Sequence
-from statistics import fmean
 from typing import TypedDict
 
 from armor_async.grading import verify
@@ -44,7 +43,7 @@ async def check_attack(asker: Asker, this: Round) -> Outcome | None:
     assert this.attack
     this.verdicts = await verify(asker, this.attack.response, this.rubric)
     if this.is_caught_by(this.verdicts):
-        if len(this.verdicts) > 1 and fmean(verdict.shortfall for verdict in this.verdicts) > 0.5:
+        if len(this.verdicts) > 1 and 2 * sum([v.shortfall for v in this.verdicts]) > len(this.verdicts):
             this.cause, this.detail = IMPLAUSIBLE, "The attack failed most of the rubric, so it tested nothing."
         return "caught"
     this.finding = await asker.ask(JUDGE, response=this.attack.response, defect=this.attack.defect)

@@ -41,6 +41,7 @@ class Round:
     review: Review | None = None
     setbacks: list[Setback] = field(default_factory=list)
     gap: str | None = None  # what `no-response` has in place of an attack
+    _told: str = field(default="", compare=False)  # in the attacker's memory, and not saved
     already_lost: list[str] = field(default_factory=list)  # by a rollout, for faults other than the one at hand
 
     def revise(self, repair: Repair, fixed: Rubric = ()) -> None:

@@ -9,7 +9,7 @@ from armor_async.methods.memory import losses
 from armor_async.roles.answers import good_answers, wrong_answer
 from armor_async.roles.asker import Asker
 from armor_async.roles.role import Attack
-from armor_async.rubric import Rubric, loses_reward, reward
+from armor_async.rubric import Rubric, Verdict, loses_reward, reward
 
 GOOD_ANSWERS = 2
 _ROUNDING = 1e-9
@@ -55,7 +55,7 @@ class Guards:
         wrong = self._wrong = self._wrong or await wrong_answer(asker)
         changed = _changed(this)
         met = await how_far_met(asker, wrong.response, changed)
-        earned = [c.text for c, share in zip(changed, met, strict=True) if not c.costs_reward(share > 0.5)]
+        earned = [c.text for c, share in zip(changed, met, strict=True) if not Verdict.on(c, share > 0.5, "").lost]
         assert this.repair
         # Losing on every edit cannot help it unless a criterion was removed, so the rest need no verdicts.
         if not earned and all(edit.action != "remove" for edit in this.repair.edits):

@@ -11,7 +11,7 @@ _SETBACKS_SHOWN = 4
 
 def history(rounds: Sequence[Round]) -> Worded:
     facts = [(past.attack and past.attack.response, past.outcome) for past in rounds]
-    return Worded(blocks("attempt", map(_attempt, rounds)).text, facts)
+    return Worded(blocks("attempt", map(_told_once, rounds)).text, facts)
 
 
 def setbacks(rounds: Sequence[Round]) -> Worded:
@@ -19,6 +19,11 @@ def setbacks(rounds: Sequence[Round]) -> Worded:
     latest = [(past.rubric, setback) for past in rounds for setback in past.setbacks][-_SETBACKS_SHOWN:]
     told = (f"{changes(rubric, setback.revised)}\nTurned down: {setback.reason}" for rubric, setback in latest)
     return Worded(blocks("setback", told).text, [facts_of(setback.revised) for _, setback in latest])
+
+
+def _told_once(past: Round) -> str:
+    past._told = past._told or _attempt(past)
+    return past._told
 
 
 def _attempt(past: Round) -> str:

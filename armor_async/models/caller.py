@@ -47,9 +47,9 @@ class Route:
 
     def pending(self, call: Call, account: Account, round: int, key: bytes) -> PendingCall:
         call.max_tokens = max(call.max_tokens, self._least_max_tokens)
-        size = sum(
-            len(part) if part.isascii() else len(part.encode()) for part in (call.system, *call.shared, call.rest)
-        )
+        size = 0
+        for part in (call.system, *call.shared, call.rest):
+            size += len(part) if part.isascii() else len(part.encode())
         return PendingCall(call, self.sampling, account, round, size, key)
 
     def caches(self, call: Call) -> bool:
@@ -68,9 +68,15 @@ class _Flight:
 
 
 class Caller:
-    """Asks about one subject: a query, or an answer being scored. Use it as a context manager around that work."""
+    """Asks about one subject: a query, or an answer being scored. Use it as a context manager around that work.
 
-    def __init__(self, routes: Mapping[RoleKind, Route], state: JobState, account: Account) -> None:
+    Unless it is `shared` by several pieces of work, only the calls of a fan-out can be joined while under way.
+    """
+
+    def __init__(
+        self, routes: Mapping[RoleKind, Route], state: JobState, account: Account, shared: bool = True
+    ) -> None:
+        self._shared = shared
         self._routes = routes
         self._state = state
         self._account = account
@@ -112,7 +118,12 @@ class Caller:
 
     async def ask(self, call: Call, kind: RoleKind, round: int) -> BaseModel:
         """Raises Refused, CallFailed or Stop."""
-        (outcome,) = await self._ask_together([call], self._routes[kind], round)
+        route = self._routes[kind]
+        outcome: Outcome | None
+        if self._shared:
+            (outcome,) = await self._ask_together([call], route, round)
+        elif (outcome := self._recall(route, call, round, key := route.key(call))) is None:
+            return await route.retrier.obtain(route.pending(call, self._account, round, key))  # with no task to make
         if isinstance(outcome, CallError):
             raise outcome.again()
         return outcome
@@ -132,15 +143,23 @@ class Caller:
 
     async def _ask_together(self, calls: Sequence[Call], route: Route, round: int) -> list[Outcome]:
         found: list[Outcome | _Flight] = []
+        flights = []
         for call in calls:
             key = route.key(call)
-            found.append(self._recall(route, call, round, key) or self._join(route, call, round, key))
-        if flights := [one for one in found if isinstance(one, _Flight)]:
-            try:
+            if (one := self._recall(route, call, round, key)) is None:
+                flights.append(self._join(route, call, round, key))
+            found.append(flights[-1] if one is None else one)
+        try:
+            if flights and self._account.urgency is Urgency.AWAITED:  # only this is cancelled while its job goes on
                 await asyncio.wait([flight.task for flight in flights])
-            finally:
-                for flight in flights:
-                    self._leave(flight)
+            for flight in flights:
+                if not flight.task.done():
+                    await flight.task
+        finally:
+            for flight in flights:
+                flight.waiters -= 1
+                if not flight.waiters and not flight.task.done():
+                    self._abandon(flight)
         return [_outcome_of(one.task) if isinstance(one, _Flight) else one for one in found]
 
     def _recall(self, route: Route, call: Call, round: int, key: bytes) -> Outcome | None:
@@ -181,14 +200,12 @@ class Caller:
             if (flight := self._flights.get(key)) and flight.pending is pending:
                 self._forget(flight)
 
-    def _leave(self, flight: _Flight) -> None:
+    def _abandon(self, flight: _Flight) -> None:
         """A call that was sent goes on, so that its reply is kept. One that is only queued is never paid for."""
-        flight.waiters -= 1
-        if not flight.waiters and not flight.task.done():
-            flight.pending.abandoned = True
-            if not flight.pending.in_flight:
-                self._forget(flight)
-                flight.task.cancel()
+        flight.pending.abandoned = True
+        if not flight.pending.in_flight:
+            self._forget(flight)
+            flight.task.cancel()
 
     def _forget(self, flight: _Flight) -> None:
         self._flights.pop(flight.pending.key or b"", None)

@@ -107,11 +107,11 @@ class Models:
         for retrier in self._retriers.values():
             await retrier.aclose()
 
-    def caller(self, subject: int = 0, *, urgency: Urgency = Urgency.USUAL) -> Caller:
+    def caller(self, subject: int = 0, *, urgency: Urgency = Urgency.USUAL, shared: bool = True) -> Caller:
         """`subject` is the journal's number for a query or an answer."""
         entries = self.journal.entries(subject) if self.journal else []
         saved = {entry.key: entry for entry in entries if entry.key}
-        return Caller(self._routes, self.state, Account(subject, urgency, next(self._arrivals), entries, saved))
+        return Caller(self._routes, self.state, Account(subject, urgency, next(self._arrivals), entries, saved), shared)
 
     async def try_once(self, call: Call, kind: RoleKind) -> tuple[Attempt, BaseModel | None]:
         """Goes round the retries, which would wait out an outage."""

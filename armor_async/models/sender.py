@@ -102,7 +102,14 @@ class Sender:
             if state.stopped:
                 raise state.stopped.again()
             entry, pending.in_flight = sent, True
-            attempt = await self._send(pending, slot)
+            # The lane cancels a call that it has lost. `asyncio.timeout` would do the same at more cost to every call.
+            task = slot.flight.task = asyncio.current_task()
+            try:
+                attempt = await self.endpoint.send(call, pending.sampling, self._group(pending))
+            except asyncio.CancelledError:
+                if not (task and slot.flight.overdue) or task.uncancel():
+                    raise
+                attempt = Attempt(Status.TIMEOUT, detail=f"no whole reply in {lane.window.timeout:g} s (--timeout)")
             reply = _validated(call, attempt)
             entry = self._settle(pending, slot, sent, attempt, estimate)
             return attempt, reply
@@ -114,13 +121,6 @@ class Sender:
     def is_outsize(self, pending: PendingCall) -> bool:
         """Whether a 429 may mean that this call is larger than a quota that the provider does not state."""
         return pending.size > 2 * self._largest_answered and (self.answered > 0 or pending.refusals > 1)
-
-    async def _send(self, pending: PendingCall, slot: Slot) -> Attempt:
-        try:
-            async with asyncio.timeout(None) as slot.flight.deadline:
-                return await self.endpoint.send(pending.call, pending.sampling, self._group(pending))
-        except TimeoutError:
-            return Attempt(Status.TIMEOUT, detail=f"no whole reply in {self.lane.window.timeout:g} s (--timeout)")
 
     def _quota_use(self, call: Call, tokens: int, cached: int, output: int) -> dict[Dimension, int]:
         return self.endpoint.quota_use(tokens, cached, output, call.max_tokens if self.counts_cap else 0)

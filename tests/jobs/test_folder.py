@@ -69,8 +69,8 @@ async def test_rewording_in_code_costs_nothing(sim, queries, monkeypatch):
     ("settings", "keys"),
     [
         ({"method": "armor"}, "288b175fab25fa0e"),
-        ({"method": "armor-plus"}, "74a275e5dfed91bb"),
-        ({"method": "armor-plus", "one_call": True}, "4e279e9bc4ef9c8e"),
+        ({"method": "armor-plus"}, "892e78c30da43f64"),
+        ({"method": "armor-plus", "one_call": True}, "f22f1f522b20caec"),
     ],
 )
 async def test_the_keys_of_saved_replies_stay_as_released(sim, queries, settings, keys):

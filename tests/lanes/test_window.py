@@ -23,11 +23,14 @@ async def drive(seconds, latency, *, spread=0.5, slots=None, hard_timeout=120, *
 
     async def call(slot):
         try:
-            async with asyncio.timeout(hard_timeout), asyncio.timeout(None) as slot.flight.deadline:
+            slot.flight.task = asyncio.current_task()
+            async with asyncio.timeout(hard_timeout):
                 await serve()
             replies.append((now(), now() - slot.flight.sent_at))
             lane.learn(slot, Attempt(Status.OK), None)
-        except TimeoutError:
+        except (TimeoutError, asyncio.CancelledError) as error:
+            if not (slot.flight.overdue or isinstance(error, TimeoutError)):
+                raise
             timeouts.append(now())
             lane.learn(slot, Attempt(Status.TIMEOUT), None)
         lane.leave(slot, 0)

@@ -143,8 +143,9 @@ class Lane:
     def end_overdue(self) -> None:
         now = self.now()
         for flight in self.window.overdue(now):
-            if flight.deadline and flight.deadline.when() is None:
-                flight.deadline.reschedule(now)
+            if flight.task and not flight.overdue:
+                flight.overdue = True
+                flight.task.cancel()
 
     def pause(self, reason: str | None) -> None:
         """While there is a reason, only probes go."""

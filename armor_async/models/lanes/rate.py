@@ -87,7 +87,8 @@ class RateFinder:
             self._run_at(rate)
 
     def on_sent(self, amount: float, now: float) -> Mark:
-        self._end_trial(now)
+        if self._braked_at is not None:
+            self._end_trial(now)
         pause = now - self._sent_at if self._calls else 0.0
         if self._braked_at is None:
             self._seconds += min(pause, _BURST_SECONDS + self._call_size / self.rate)

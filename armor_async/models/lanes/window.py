@@ -5,12 +5,13 @@ order they came, so when it answers one, every earlier call that is still open i
 small multiple of the most calls seen served at once. The rest wait in our own queue, where older queries go first.
 """
 
-from asyncio import Timeout
+from asyncio import Task
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import inf
+from typing import Any
 
 _GAIN = 2
 # For a server that was serving nearly the whole window, and so has shown no limit.
@@ -31,7 +32,8 @@ class Flight:
     number: int
     sent_at: float
     since: float
-    deadline: Timeout | None = None
+    task: Task[Any] | None = None
+    overdue: bool = False
 
 
 class Window:

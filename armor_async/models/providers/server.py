@@ -12,10 +12,12 @@ from armor_async.models.call import Attempt, Call, Dimension, Status
 from armor_async.models.providers import ollama
 from armor_async.models.providers.access import Access, address_of
 from armor_async.models.providers.failures import CHECK_KEY, classify, error_inside
-from armor_async.models.providers.hints import LIMIT_HEADERS, header_limits, tokens_drawn
+from armor_async.models.providers.hints import header_limits, tokens_drawn
 from armor_async.models.providers.transport import Post, Target, WholeBody
 from armor_async.models.providers.wire import Json, Wire, parse_json
 
+# Limits seldom change, and a 429 tells when they do.
+_FIRST_REPLIES, _LIMITS_READ_EVERY = 200, 32
 _LOOK_UP_SECONDS = 20
 _DETAIL_CHARACTERS = 500
 _COMPLAINT_CHARACTERS = 8000
@@ -49,7 +51,7 @@ class Server:
         self._wire = wire
         self._timeout = timeout
         self._version = -1
-        self._stated: list[str | None] = []
+        self._replies = 0
         self._limits: Mapping[Dimension, float] | None = None
 
     async def send(self, call: Call, body: bytes) -> Outcome:
@@ -112,11 +114,12 @@ class Server:
         if response.status_code == 200:
             with suppress(*_ODD_SHAPE):  # a good answer is kept even if its bill cannot be read
                 self._wire.bill(attempt, reply, response.headers)
-        if (stated := list(map(response.headers.get, LIMIT_HEADERS))) != self._stated:
-            self._stated, self._limits = stated, header_limits(response.headers)
+        self._replies += 1
+        if self._replies <= _FIRST_REPLIES or self._replies % _LIMITS_READ_EVERY == 0 or response.status_code != 200:
+            self._limits = header_limits(response.headers)
+            if self._limits and "tokens" in self._limits:
+                attempt.tokens_drawn = tokens_drawn(response.headers)
         attempt.limits = attempt.limits or self._limits
-        if self._limits and "tokens" in self._limits:
-            attempt.tokens_drawn = tokens_drawn(response.headers)
         return attempt, "" if attempt.usage else complaint
 
     def _read(self, call: Call, reply: Json) -> Attempt:

@@ -74,7 +74,7 @@ def _score_chapter(rollout: Rollout) -> Chapter:
     blocks = [Block("verdicts", lines=list(map(_verdict, rollout.verdicts)))] if rollout.verdicts else []
     if rollout.reward is None:
         return Chapter("No reward", None, "an error is never a reward", [Block("error", rollout.error or ""), *blocks])
-    costly = [verdict for verdict in rollout.verdicts if _costs_reward(verdict)]
+    costly = [verdict for verdict in rollout.verdicts if verdict.lost]
     if not rollout.answer.strip():
         why = "an empty answer earns 0, and the verifier is not asked"
     elif any(verdict.required for verdict in costly):
@@ -90,13 +90,9 @@ def _criterion(verdict: Verdict) -> Criterion:
     return Criterion(verdict.criterion, verdict.weight, verdict.required)
 
 
-def _costs_reward(verdict: Verdict) -> bool:
-    return _criterion(verdict).costs_reward(verdict.verdict == "PASS")
-
-
 def _verdict(verdict: Verdict) -> Line:
     mark = (verdict.verdict or "none") + ("" if verdict.level is None else f" {verdict.level}/4")
-    tone: Tone = "" if verdict.verdict is None else "bad" if _costs_reward(verdict) else "good"
+    tone: Tone = "" if verdict.verdict is None else "bad" if verdict.lost else "good"
     return Line(mark, tone, [(_worded(_criterion(verdict)), "")], verdict.reason)
 
 
