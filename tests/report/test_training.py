@@ -75,6 +75,7 @@ def test_the_page_leads_from_findings_to_rubrics_refusals_and_repairs(hack, page
     open_report(page, LOG)
     expect(page.locator(".tiles strong")).to_have_text(["9", "0.646", "33%", "2", "1", "$3.00"])
     expect(page.locator("canvas")).to_have_count(6)
+    assert page.locator("#repairs").bounding_box()["height"] < 300  # a short list leaves no blank screen
     assert page.evaluate("Chart.getChart(document.querySelector('canvas')).data.labels") == ["1", "2"]
 
     page.get_by_text("Rubrics give no signal.").click()

@@ -25,7 +25,7 @@ function showTotals({ totals, counts, curves: { series } }) {
     tile("Mean reward", thousandths(totals.signs.reward), rewards.length > 1 && `from ${thousandths(rewards[0])} to ${thousandths(rewards.at(-1))}`),
     tile("Tied groups", percent(totals.signs.flat_groups), "these teach nothing"),
     tile("Refused", count(totals.refused), totals.refused && `${count(totals.fallback)} graded by a second model`),
-    counts.repairs && tile("Repairs", count(counts.revised), `of ${count(counts.repairs)} findings`),
+    counts.repairs && tile("Repairs", count(counts.revised), `of ${count(counts.repairs)} tried`),
     tile("Cost", totals.unpriced ? (spent ? `over ${dollars(spent)}` : "unknown") : dollars(spent), cost),
   );
 }
