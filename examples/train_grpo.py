@@ -9,7 +9,6 @@ completion lengths are our choice, and the rest is TRL's default. Every flag of 
 
 import os
 from dataclasses import dataclass
-from functools import partial
 
 from datasets import Dataset, load_dataset
 from transformers import AutoTokenizer
@@ -29,8 +28,13 @@ class Run:
 def short_enough(run: Run) -> Dataset:
     """TRL cuts no prompt, so one long conversation would overflow the context or the memory in mid-run."""
     rows = load_dataset("parquet" if run.data.endswith(".parquet") else "json", data_files=run.data, split="train")
-    template = partial(AutoTokenizer.from_pretrained(run.model).apply_chat_template, return_dict=False)
-    kept = rows.filter(lambda row: len(template(row["prompt"], add_generation_prompt=True)) <= run.max_prompt_tokens)
+    tokenizer = AutoTokenizer.from_pretrained(run.model)
+
+    def fits(row: dict) -> bool:
+        text = tokenizer.apply_chat_template(row["prompt"], add_generation_prompt=True, tokenize=False)
+        return len(tokenizer.encode(text, add_special_tokens=False, verbose=False)) <= run.max_prompt_tokens
+
+    kept = rows.filter(fits)
     print(f"Left out {len(rows) - len(kept):,} of {len(rows):,} prompts as longer than --max_prompt_tokens.")
     return kept
 
