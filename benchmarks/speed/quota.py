@@ -45,7 +45,7 @@ CASES = (
     Case("15,000 RPM, no hints", _GEMINI, {"rpm": 15_000, "hints": False}),
     Case("OpenAI tokens: 35M TPM, input or cap", _OPENAI, {"tpm": 35e6}),
     Case("Gemini tokens: 20M TPM, input", _GEMINI, {"tpm": 20e6}),
-    Case("Anthropic tokens: 12M TPM uncached, 3M output", f"anthropic:{HAIKU}", {"tpm": 12e6, "output_tpm": 3e6}),
+    Case("Anthropic tokens: 8M TPM uncached, 2M output", f"anthropic:{HAIKU}", {"tpm": 8e6, "output_tpm": 2e6}),
     Case("Changing RPM, in headers", _OPENAI, {"rpm": 15_000}, **_MOVING),
     Case("Changing RPM, no hints", _GEMINI, {"rpm": 15_000, "hints": False}, **_MOVING),
     Case("Self-hosted, 32 slots", "compatible:self-hosted@{url}/v1", {"slots": 32}, (QUICK,), flags=("--timeout=3",)),
