@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -63,3 +64,10 @@ def test_the_cost_study_accounts_for_what_the_provider_billed(sim, queries, tmp_
     assert float(total[3]) == sim.stats()["billed_calls"] / 4
     assert float(total[6]) == pytest.approx(sim.stats()["dollars"] / 4, abs=1e-6)
     assert "Share still evolving" in (tmp_path / "study" / "cost-study.html").read_text()
+
+
+@pytest.mark.parametrize(("case", "results"), [("armor-one-evolving", 3), ("armor-one-scoring", 2)])
+def test_a_trial_runs_to_its_end_on_the_virtual_clock(case, results, queries, tmp_path):
+    run("speed.trial", "armor", case, queries(3))
+    ended = json.loads((tmp_path / "trial.json").read_text())["ended"]
+    assert (len(ended), min(ended) > 5) == (results, True)

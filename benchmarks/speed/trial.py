@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -17,10 +18,14 @@ from typing import Any
 import orjson
 from aiolimiter import AsyncLimiter
 
-from armor_async import Criterion, Query, QueryReader, Record, Scorer, Settings
+from armor_async import Criterion, Query, QueryReader, Record, Settings
+from armor_async.grading import GRADING_ROLES
 from armor_async.jobs.generate import generate
 from armor_async.models.call import Call
 from armor_async.models.pool import Models
+from armor_async.roles.prompts import load_prompts
+from armor_async.scoring.backends import SharedModels
+from armor_async.scoring.grader import Item
 from benchmarks.simulator import Simulator, virtual
 from benchmarks.simulator.connection import Connection
 from benchmarks.simulator.seeded import prose
@@ -32,6 +37,13 @@ from benchmarks.speed.one_call import CASES
 
 ROLLOUTS = 1024
 Step = list[tuple[Query, str]]
+
+
+async def _score(backend: SharedModels, pairs: Step) -> None:
+    """What a `Scorer` does on its own thread, which the virtual clock could not follow."""
+    scores = await backend.score([Item(*pair) for pair in pairs], lambda *_: None)
+    if error := next((score.error for score in scores if score.error), None):
+        raise SystemExit(error)
 
 
 class Trial:
@@ -56,7 +68,7 @@ class Trial:
             pairs = []
             for number in range(ROLLOUTS):
                 criteria = tuple(Criterion(prose(20, number // 8, n)) for n in range(4 + number // 8 % 2))
-                query = Query(f"q{number // 8}", self.queries[number // 8].messages, criteria)
+                query = Query(f"q{number // 8}", self.queries[number // 8 % len(self.queries)].messages, criteria)
                 pairs.append((query, prose(300, step, number)))
             began = self.now()
             await score(pairs)
@@ -78,9 +90,8 @@ class Trial:
             settings = Settings(**given)
             if self.condition.steps:
                 async with Models(settings, ["verifier"]) as models:
-                    await self.timed(
-                        sim, self.steps(Scorer.over(models, deadline=600, warm_cache=warm_cache).score_many)
-                    )
+                    backend = SharedModels(models, load_prompts(GRADING_ROLES, None), 600, warm_cache)
+                    await self.timed(sim, self.steps(partial(_score, backend)))
             else:
                 await self.timed(sim, generate(rows(), Path("out"), settings, listener=note))
 
