@@ -103,6 +103,13 @@ CONDITIONS = {
         Told(300, per_second=249),
         _share("quota_requests", 15_000),
     ),
+    "low": Condition(
+        "480 RPM, no hints and 10% random 429s, for 15 minutes",
+        provider(1, 0.1, rpm=480, hints=False),
+        900,
+        Told(15, per_second=7.96),
+        _share("quota_requests", 480),
+    ),
     "steps": _STEPS,
     "steps-control": replace(_STEPS, title="The same with `warm_cache=False`", settings={"warm_cache": False}),
     "spend": Condition(
