@@ -16,10 +16,11 @@ _SETTLE_SECONDS = 1.0
 def report(bench: Bench) -> str:
     queries, out = bench.sample(bench.rows or ROWS), bench.scratch / "out"
     command = [*ARMOR, "run", str(queries), f"--out={out}", "--method=armor", f"--max-cost={CAP}"]
+    quiet = subprocess.DEVNULL
     with bench.simulator() as sim:
 
         def start() -> subprocess.Popen[bytes]:
-            return subprocess.Popen(command, env=os.environ | sim.env, stderr=subprocess.DEVNULL)
+            return subprocess.Popen(command, env=os.environ | sim.env, stdout=quiet, stderr=quiet)
 
         for _ in range(KILLS):
             sim.configure(latency=0.05)
