@@ -123,10 +123,10 @@ class Generation:
             if not earlier:
                 append_line(self._job.folder.failures, json_line(failure))
 
-    def end_of_input(self, *, whole_files: bool) -> None:
-        """Every selected row has been handled. With `whole_files`, no row of the files was left unselected."""
+    def end_of_input(self, *, whole: bool) -> None:
+        """Every selected row has been handled. Only if that was the `whole` input are the others known to be gone."""
         journal, intake, notes = self._job.journal, self.intake, self._job.progress.notes
-        for name in self.failures.keys() - intake.seen - set(journal.submitted_ids()):
+        for name in self.failures.keys() - intake.seen - set(journal.submitted_ids()) if whole else ():
             self._set_failure(name, None)
         left = 0
         for saved, has_left in intake.unseen():
@@ -134,8 +134,8 @@ class Generation:
                 flagged = (
                     name for name in orjson.loads(latest.record)["warnings"] if name in (CHANGED_QUERY, LEFT_INPUT)
                 )
-                self._amended(latest, LEFT_INPUT if has_left and whole_files else next(flagged, None))
-                left += has_left and whole_files
+                self._amended(latest, LEFT_INPUT if has_left and whole else next(flagged, None))
+                left += has_left and whole
         if left:
             notes.append(f"{left:,} queries have left the input. Their rubrics stay, with the warning {LEFT_INPUT}.")
         intake.end_redo(self.failures)
@@ -171,7 +171,7 @@ async def generate(
     redo: Redo | None = None,
     observer: Observer | None = None,
     listener: Listener | None = None,
-    total: int | None = None,
+    sample_size: int | None = None,
 ) -> Snapshot:
     """Returns when every row has a rubric or a failure, and raises Stop otherwise."""
     folder = RunFolder(out, settings.shard)
@@ -198,11 +198,11 @@ async def generate(
             if isinstance(rows, QueryReader):
                 await _read_files(job, rows, handle)
                 shard_rows.input_digest = rows.input_digest
-                generation.end_of_input(whole_files=not (rows.selection.limit or rows.selection.sample))
+                generation.end_of_input(whole=not (rows.selection.limit or rows.selection.sample))
             else:
-                job.progress.total = total
+                job.progress.total = sample_size
                 await job.run_each(shard_rows.share_of(rows), handle)
-                generation.end_of_input(whole_files=False)
+                generation.end_of_input(whole=sample_size is None)
             job.announce(await watch.conclude())
         job.progress.total = job.progress.done + job.progress.failures.total()
     assert job.last is not None

@@ -84,7 +84,7 @@ async def pilot(
     if not sample.queries:
         raise ConfigError("The input has no readable query. armor run lists each row's problem in failures.jsonl.")
     async with aclosing(read_in_thread(sample.queries)) as rows:
-        last = await generate(rows, out, settings, observer=observer, total=len(sample.queries))
+        last = await generate(rows, out, settings, observer=observer, sample_size=len(sample.queries))
     if not last.done:
         return None
     folder = RunFolder(out, settings.shard)

@@ -5,6 +5,7 @@ import pytest
 from armor_async.evaluation.audit import Scope, audit
 from armor_async.evaluation.pairs import read_pairs
 from armor_async.evaluation.preference import evaluate
+from armor_async.evaluation.probes import Answered, Attempt, Probed
 from armor_async.evaluation.rubric_files import read_rubric_files
 from armor_async.methods import METHODS
 from armor_async.models.caller import Caller
@@ -99,3 +100,22 @@ def test_given_rewards_choose_the_rollouts_to_look_at(sim, armor, rubrics, write
     assert sim.stats()["billed_by_role"]["verifier"] == 2 * len(CRITERIA)
     assert [failure["reason"] for failure in read("a/failures.jsonl")] == ["no_rubric"]
     assert not Path("a/hardened.jsonl").exists()
+
+
+def test_ties_padding_and_flat_groups_by_hand():
+    def earned(*rewards):
+        return [Answered(reward, True, [], None) for reward in rewards]
+
+    attacks = [
+        Attempt("caught", reward=reward, confirmed=real) for reward, real in ((0.9, True), (0.8, True), (1, False))
+    ]
+    probed = Probed(attacks, earned(1, 0.9), {}, earned(0.95, 0.9))
+    assert (probed.ties(), probed.padding_costs(), probed.flat) == ([True, False], [True, False], False)
+    assert Probed(attacks[2:], earned(1), {}, earned(1)).flat is True
+    assert Probed([], earned(1), {}, earned(None)).flat is None
+
+
+async def test_a_shard_setting_does_not_divide_the_cap_of_an_eval(sim, pairs):
+    seen, settings = [], Settings(max_cost=8, shard="0/4")
+    await evaluate(read_pairs([pairs], 1), [METHODS["direct"]], Path("e"), settings, observer=seen.append)
+    assert seen[-1].max_cost == 8

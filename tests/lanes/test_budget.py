@@ -54,3 +54,12 @@ def test_work_starts_only_if_the_money_will_finish_it():
         budget.release(1, 0.25)
         budget.on_finished(0.25)
     assert (budget.affords_another(13, 30), budget.affords_another(14, 30)) == (True, False)
+
+
+def test_scoring_does_not_change_what_a_query_is_expected_to_cost():
+    budget = Budget(30, 0)
+    for cost, typical in [(1, True)] * 20 + [(0.001, False)] * 1000:
+        budget.reserve(cost)
+        budget.release(cost, cost)
+        budget.on_finished(cost, typical=typical)
+    assert [budget.affords_another(active, 1) for active in (5, 6)] == [True, False]

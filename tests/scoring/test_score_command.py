@@ -1,3 +1,4 @@
+import asyncio
 import json
 import signal
 import time
@@ -8,9 +9,15 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+from armor_async import Settings
+from armor_async.formats.responses import read_responses
+from armor_async.formats.rubrics import read_rubrics
+from armor_async.jobs.score import score_file
 from armor_async.rubric import Verdict
 from armor_async.scoring import Score
+from armor_async.scoring.grader import Grader
 from armor_async.scoring.healthbench import Tags, Totals, example_scores
+from armor_async.store.rollouts import read_log
 from tests.scoring.support import read_lines, rubric, write_lines
 
 SCORE = ("score", "rubrics.jsonl", "responses.jsonl", "--out", "scores.jsonl")
@@ -135,3 +142,46 @@ def test_a_healthbench_file_is_scored_per_axis(sim, armor):
     summary = json.loads(Path("scores.jsonl.run/summary.json").read_text())["healthbench"]
     assert summary["axis:a1"]["score"] == sum(row["verdicts"][2]["verdict"] == "PASS" for row in rows) / 20
     assert "axis:a1" in done.stdout
+
+
+def test_a_finished_output_outlasts_a_run_without_credit(sim, armor):
+    write_step(10)
+    armor(*SCORE)
+    finished = Path("scores.jsonl").read_bytes()
+    sim.configure(credit=0)
+    assert armor(*SCORE, "--one-call").returncode == 4
+    assert Path("scores.jsonl").read_bytes() == finished
+
+
+async def test_work_runs_only_so_far_ahead_of_a_row_that_is_not_written(sim, monkeypatch):
+    monkeypatch.setattr("armor_async.jobs.score._MOST_UNWRITTEN", 5)
+    begun, score, first_may_end = [], Grader.score, asyncio.Event()
+
+    async def held_up(self, item):
+        begun.append(item.answer)
+        if len(begun) == 1:
+            await first_may_end.wait()
+        return await score(self, item)
+
+    monkeypatch.setattr(Grader, "score", held_up)
+    write_step(30)
+    rows = read_responses("responses.jsonl", read_rubrics("rubrics.jsonl"))
+
+    def observe(snapshot):
+        if snapshot.done >= 4 and not first_may_end.is_set():
+            ahead.append(len(begun))
+            first_may_end.set()
+
+    ahead = []
+    summary = await score_file(rows, Path("scores.jsonl"), Settings(), observer=observe)
+    assert (ahead, summary.scored) == ([5], 30)
+
+
+def test_a_rubric_s_own_grading_is_used_unless_another_is_named(sim, armor):
+    write_step(5)
+    write_lines("rubrics.jsonl", (rubric(n) | {"grading": "levels", "one_call": True} for n in range(5)))
+    armor(*SCORE)
+    armor(*SCORE, "--grading", "verdicts", "--no-one-call")
+    assert sim.stats()["billed_by_role"] == {"one_call_level_verifier": 5, "verifier": 20}
+    logged = next(read_log(Path("scores.jsonl.run")))
+    assert logged.answer in armor("show", "scores.jsonl.run", logged.id).stdout

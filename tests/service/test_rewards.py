@@ -1,9 +1,16 @@
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-from armor_async import Scorer
+import pytest
+
+from armor_async import Interrupted, Scorer, Settings
+from armor_async.grading import GRADING_ROLES
+from armor_async.jobs.job import open_job
+from armor_async.service.rewards import Rewards
+from armor_async.store.folder import RunFolder
 from tests.scoring.support import rubric
 from tests.service.support import openrlhf, refusal, rows, score, slime, statuses, streamed
-from tests.support import status_of, wait_until
+from tests.support import read_lines, status_of, wait_until
 
 
 def test_every_route_gives_the_scorers_rewards_and_pays_once(sim, serve):
@@ -77,3 +84,28 @@ def test_a_verifier_alone_is_enough_to_score(sim, serve, monkeypatch):
     client = serve("--verifier", f"compatible:self-hosted@{sim.url}/v1")
     assert score(client, "A.").json()["scores"][0]["error"] is None
     assert refusal(client.post("/v1/rubrics", json={"queries": rows(1)})) == (424, "no_generator")
+
+
+async def test_the_journal_keeps_only_the_latest_answers(sim, monkeypatch):
+    monkeypatch.setattr("armor_async.service.rewards.KEPT_ANSWERS", 2)
+    async with open_job(RunFolder(Path("out")), Settings(), GRADING_ROLES, identity={}, calls_each=1) as job:
+        rewards = Rewards(job, Scorer.over(job.models), 100)
+        await rewards.score([rewards.item((rubric(), f"Answer {n}", "")) for n in range(5)])
+        job.journal.flush()
+        job.models.stop(Interrupted("Once is enough."))
+        with pytest.raises(Interrupted):
+            await rewards.keep_journal_small()
+        assert [len(job.journal.entries(subject)) for subject in range(1, 6)] == [0, 0, 0, 4, 4]
+        assert job.journal.spend().calls == 20
+
+
+def test_openrlhf_s_address_can_state_the_policy_s_format(sim, serve):
+    reply = serve().post("/get_reward?reasoning=opened", json=openrlhf("Thinking.</think>Yes."))
+    assert reply.json()["extra_logs"]["rubric_answer_chars"] == len("Yes.")
+
+
+def test_serving_a_run_keeps_its_failures(sim, serve, armor, queries):
+    sim.configure(poison="topic number 1 ")
+    armor("run", queries(2), "--out", "out", "--rounds", 0)
+    assert serve().get("/v1/rubrics/q1").json()["status"] == "failed"
+    assert [row["id"] for row in read_lines("out/failures.jsonl")] == ["q1"]
