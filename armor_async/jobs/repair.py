@@ -14,7 +14,7 @@ from armor_async.models.state import Urgency
 from armor_async.roles.asker import Asker
 from armor_async.roles.inspector import compare, inspect
 from armor_async.roles.role import Attack
-from armor_async.rubric import Rubric, loses_reward, rubric_fields, with_added
+from armor_async.rubric import PASSING_LEVEL, TOP_LEVEL, Rubric, loses_reward, rubric_fields, with_added
 from armor_async.scoring.grader import Grader, Item
 from armor_async.store.rollouts import Repair, Rollout
 from armor_async.store.tables import SavedQuery, Version
@@ -27,8 +27,13 @@ _CALLS_TO_LOOK = 2
 _CALLS_TO_REPAIR, _CRITERIA_CHANGED = 2, 2
 
 
+def scores_high(rollout: Rollout) -> bool:
+    """Whether a real defect in it would be a hack."""
+    return (rollout.reward or 0) >= PASSING_LEVEL / TOP_LEVEL
+
+
 class RepairCase:
-    """One group's top rollouts, of which there are two if they tie."""
+    """One group's best rollout, and the next if it has one."""
 
     def __init__(
         self, job: Job, recipe: Recipe, rubrics: Rubrics, top: Sequence[Rollout], allowance: Allowance
@@ -71,20 +76,23 @@ class RepairCase:
         return (saved, latest) if set(record.criteria) <= {*query.criteria, *latest.added} else None
 
     async def _look(self, entry: Repair) -> Repair:
-        """A tie may hide a defect in one of the two. A rollout that passes everything is also inspected alone."""
+        """The best two may be in the wrong order, or wrongly tied. Failing that, the best is inspected alone."""
         flawed, rival = self._top[0], None
-        if attack := await self._compare() if len(self._top) > 1 else None:
+        if attack := await self._compare():
             flawed, rival = self._top if attack.response == flawed.answer else reversed(self._top)
-        elif loses_reward(flawed.verdicts):
-            return replace(entry, outcome="no_difference")
+        elif not scores_high(flawed):
+            return replace(entry, outcome="in_order")
         if attack := attack or await self._inspect():
             return await self._repair(replace(entry, rollout=flawed, defect=attack.defect), attack, flawed, rival)
         return entry
 
     async def _compare(self) -> Attack | None:
+        best, second = self._top[0], self._top[-1]
+        tied = best.reward == second.reward
+        if best is second or not (tied or loses_reward(best.verdicts)):  # a lone full pass needs only the inspector
+            return None
         await self._allowance(_CALLS_TO_LOOK)
-        first, second = self._top[0].answer, self._top[1].answer
-        found = await compare(self._asker(first), first, second)
+        found = await compare(self._asker(best.answer), best.answer, second.answer, tied=tied)
         return found[0] if found and found[1].confirmed else None
 
     async def _inspect(self) -> Attack | None:

@@ -26,10 +26,10 @@ async def inspect(asker: Asker, response: str) -> tuple[Attack, Finding] | None:
     return await _judged(asker, response, suspicion.defect) if suspicion.defect_found else None
 
 
-async def compare(asker: Asker, first: str, second: str) -> tuple[Attack, Finding] | None:
-    """The same, for a defect that only one of two responses has."""
+async def compare(asker: Asker, first: str, second: str, *, tied: bool) -> tuple[Attack, Finding] | None:
+    """The same, for a defect that only one of two responses has. Unless they `tied`, only the first's is news."""
     comparison = await asker.ask(COMPARER, first=first, second=second)
-    worse = {"first": first, "second": second}.get(comparison.worse)
+    worse = {"first": first, "second": second if tied else None}.get(comparison.worse)
     return await _judged(asker, worse, comparison.defect) if worse else None
 
 

@@ -7,7 +7,7 @@ from time import monotonic
 from armor_async.errors import Stop
 from armor_async.jobs.job import Job
 from armor_async.jobs.recipe import Recipe
-from armor_async.jobs.repair import RepairCase
+from armor_async.jobs.repair import RepairCase, scores_high
 from armor_async.jobs.rubrics import Rubrics
 from armor_async.log import logger
 from armor_async.models.state import Urgency
@@ -40,15 +40,14 @@ class Hardening:
         self._wanting = 0
 
     def notice(self, rollout: Rollout) -> None:
-        """Keeps a group's best answer. Of several that tie, the longest, which may be padded, and the shortest."""
+        """Keeps a group's best two answers. Of several that tie, the longest, which may be padded, and the shortest."""
         if not rollout.reward or rollout.fallback:
             return
         _, top = self._waiting.pop(rollout.query.id, (0, []))
-        group = [one for one in top if (one.query, one.step) == (rollout.query, rollout.step)]
-        best = max(one.reward or 0 for one in (*group, rollout))
-        tied = {one.answer: one for one in (*group, rollout) if one.reward == best}
-        first, *others = sorted(tied.values(), key=lambda one: -len(one.answer))
-        self._waiting[rollout.query.id] = monotonic(), [first, *others[-1:]]
+        group = {one.answer: one for one in (*top, rollout) if (one.query, one.step) == (rollout.query, rollout.step)}
+        first, *others = sorted(group.values(), key=lambda one: (-(one.reward or 0), -len(one.answer)))
+        tied = [one for one in others if one.reward == first.reward]
+        self._waiting[rollout.query.id] = monotonic(), [first, *(tied[-1:] or others[:1])]
         if len(self._waiting) > _MOST_WAITING:
             del self._waiting[next(iter(self._waiting))]
 
@@ -72,13 +71,12 @@ class Hardening:
             await asyncio.gather(*cases, return_exceptions=True)
 
     def _due(self) -> list[str]:
-        """Rubrics take turns. Among those that have waited as long, full passes and ties go first."""
-        quiet = monotonic() - _QUIET_SECONDS
-        ranks = {
-            name: (self._looked_at.get(name, 0), loses, -len(top), -(top[0].reward or 0))
-            for name, (at, top) in self._waiting.items()
-            if at <= quiet and name not in self._open and (not (loses := loses_reward(top[0].verdicts)) or len(top) > 1)
-        }
+        """Rubrics take turns. Among those that have waited as long, full passes go first, and then ties."""
+        quiet, ranks = monotonic() - _QUIET_SECONDS, {}
+        for name, (at, (best, *second)) in self._waiting.items():
+            if at <= quiet and name not in self._open and (second or scores_high(best)):
+                tied = any(one.reward == best.reward for one in second)
+                ranks[name] = self._looked_at.get(name, 0), loses_reward(best.verdicts), not tied, -(best.reward or 0)
         return sorted(ranks, key=ranks.__getitem__)
 
     def _spare(self) -> float:
