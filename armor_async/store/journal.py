@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import sqlite3
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import astuple
 
@@ -13,7 +14,7 @@ from armor_async.store.tables import LEDGER_FIELDS, LEDGER_WIDTH, SavedQuery, Ve
 
 LOST_ROLE = "lost"
 _SOUND_KEPT = 4
-_SLOTS = ", ".join("?" * (1 + LEDGER_WIDTH))
+_ROWS_A_STATEMENT = 16
 
 
 class Journal(JournalReader):
@@ -30,7 +31,7 @@ class Journal(JournalReader):
         self._queries: dict[str, SavedQuery] = {}
         self._answers: dict[str, int] = {}
         self._sent: dict[int, Entry] = {}
-        self._landed: list[tuple[int]] = []
+        self._landed: list[int] = []
         self._calls: list[Entry] = []
         self._versions: dict[int, list[tuple[Version, bytes]]] = {}
         self._failures: dict[str, Failure | None] = {}
@@ -73,7 +74,7 @@ class Journal(JournalReader):
 
     def landed(self, ticket: int, entry: Entry | None) -> None:
         if self._sent.pop(ticket, None) is None:
-            self._landed.append((ticket,))
+            self._landed.append(ticket)
         if entry is not None:
             self._calls.append(entry)
 
@@ -155,11 +156,19 @@ class Journal(JournalReader):
         write, calls = self._db.executemany, list(enumerate(self._calls, self._last_call + 1))
         write("REPLACE INTO queries VALUES (?, ?, ?, ?, ?, ?, ?, ?)", self._queries.values())
         write("INSERT INTO answers (digest, number) VALUES (?, ?)", self._answers.items())
-        write("DELETE FROM in_flight WHERE ticket = ?", self._landed)
-        write(f"INSERT INTO in_flight VALUES ({_SLOTS})", [(n, *e[:LEDGER_WIDTH]) for n, e in self._sent.items()])
-        write(f"INSERT INTO calls VALUES ({_SLOTS})", [(n, *entry[:LEDGER_WIDTH]) for n, entry in calls])
-        write("INSERT INTO replies VALUES (?, ?, ?)", [(n, entry.key, entry.reply) for n, entry in calls if entry.key])
+        if self._landed:
+            self._db.execute(f"DELETE FROM in_flight WHERE ticket IN ({','.join(map(str, self._landed))})")
+        self._insert("in_flight", [(ticket, *entry[:LEDGER_WIDTH]) for ticket, entry in self._sent.items()])
+        self._insert("calls", [(number, *entry[:LEDGER_WIDTH]) for number, entry in calls])
+        self._insert("replies", [(number, entry.key, entry.reply) for number, entry in calls if entry.key])
         for version, story in itertools.chain.from_iterable(self._versions.values()):
             insert_version(self._db, version, story)
         write("DELETE FROM failures WHERE id = ?", [(name,) for name in self._failures])
         write("INSERT INTO failures VALUES (?, ?, ?)", map(astuple, filter(None, self._failures.values())))
+
+    def _insert(self, table: str, rows: Sequence[tuple[object, ...]]) -> None:
+        """Several to a statement, as each statement hands the interpreter's lock to the transport's thread and back."""
+        for start in range(0, len(rows), _ROWS_A_STATEMENT):
+            some = rows[start : start + _ROWS_A_STATEMENT]
+            slots = ",".join([f"({','.join('?' * len(some[0]))})"] * len(some))
+            self._db.execute(f"INSERT INTO {table} VALUES {slots}", list(itertools.chain.from_iterable(some)))
