@@ -14,7 +14,7 @@ from armor_async.store.tables import LEDGER_FIELDS, LEDGER_WIDTH, SavedQuery, Ve
 
 LOST_ROLE = "lost"
 _SOUND_KEPT = 4
-_ROWS_A_STATEMENT = 16
+_ROWS_A_STATEMENT = 24
 
 
 class Journal(JournalReader):
@@ -27,6 +27,7 @@ class Journal(JournalReader):
             db.execute("DELETE FROM in_flight")
         self._subjects = itertools.count(max(self._last("queries"), self._last("answers")) + 1)
         self._last_call = self._last("calls")
+        self._synced = False
         self._tickets = itertools.count()
         self._queries: dict[str, SavedQuery] = {}
         self._answers: dict[str, int] = {}
@@ -129,7 +130,9 @@ class Journal(JournalReader):
         if any(buffers):
             # A client is told that its submission is safe, so that must outlast a power cut as well as a kill.
             promised = any(saved.submitted for saved in self._queries.values())
-            self._db.execute(f"PRAGMA synchronous = {'FULL' if promised else 'NORMAL'}")
+            if promised != self._synced:
+                self._db.execute(f"PRAGMA synchronous = {'FULL' if promised else 'NORMAL'}")
+                self._synced = promised
             with self._db:
                 self._write()
             self._last_call += len(self._calls)
@@ -153,9 +156,9 @@ class Journal(JournalReader):
             self._db.execute(statement, values)
 
     def _write(self) -> None:
-        write, calls = self._db.executemany, list(enumerate(self._calls, self._last_call + 1))
-        write("REPLACE INTO queries VALUES (?, ?, ?, ?, ?, ?, ?, ?)", self._queries.values())
-        write("INSERT INTO answers (digest, number) VALUES (?, ?)", self._answers.items())
+        calls = list(enumerate(self._calls, self._last_call + 1))
+        self._insert("queries", list(self._queries.values()))
+        self._insert("answers", [(number, digest) for digest, number in self._answers.items()])
         if self._landed:
             self._db.execute(f"DELETE FROM in_flight WHERE ticket IN ({','.join(map(str, self._landed))})")
         self._insert("in_flight", [(ticket, *entry[:LEDGER_WIDTH]) for ticket, entry in self._sent.items()])
@@ -163,12 +166,13 @@ class Journal(JournalReader):
         self._insert("replies", [(number, entry.key, entry.reply) for number, entry in calls if entry.key])
         for version, story in itertools.chain.from_iterable(self._versions.values()):
             insert_version(self._db, version, story)
-        write("DELETE FROM failures WHERE id = ?", [(name,) for name in self._failures])
-        write("INSERT INTO failures VALUES (?, ?, ?)", map(astuple, filter(None, self._failures.values())))
+        for name in self._failures:
+            self._db.execute("DELETE FROM failures WHERE id = ?", (name,))
+        self._insert("failures", [astuple(failure) for failure in self._failures.values() if failure])
 
     def _insert(self, table: str, rows: Sequence[tuple[object, ...]]) -> None:
         """Several to a statement, as each statement hands the interpreter's lock to the transport's thread and back."""
         for start in range(0, len(rows), _ROWS_A_STATEMENT):
             some = rows[start : start + _ROWS_A_STATEMENT]
             slots = ",".join([f"({','.join('?' * len(some[0]))})"] * len(some))
-            self._db.execute(f"INSERT INTO {table} VALUES {slots}", list(itertools.chain.from_iterable(some)))
+            self._db.execute(f"REPLACE INTO {table} VALUES {slots}", list(itertools.chain.from_iterable(some)))

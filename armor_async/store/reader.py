@@ -80,7 +80,7 @@ class JournalReader:
         rows = self._db.execute("SELECT * FROM calls WHERE subject = ? ORDER BY number", (subject,)).fetchall()
         if not rows:
             return []
-        saved = self._db.execute(LOOSE_REPLIES, (subject,)).fetchall()
+        saved = orjson.loads(self._value(LOOSE_REPLIES, subject))
         for work in self._column("SELECT work FROM versions WHERE query = ?", subject):
             saved += orjson.loads(unpacked(work).partition(b"\n")[2])
         replies = {call: (bytes.fromhex(key), reply) for call, key, reply in saved}

@@ -46,7 +46,8 @@ SCHEMA = f"""
         input INTEGER, cached INTEGER, cache_write INTEGER, output INTEGER, reasoning INTEGER);
     INSERT INTO published VALUES (0);
     PRAGMA user_version = {FORMAT_VERSION}"""
-LOOSE_REPLIES = "SELECT call, hex(key), reply FROM calls JOIN replies ON call = number WHERE subject = ?"
+LOOSE_REPLIES = """SELECT CAST(json_group_array(json_array(call, hex(key), reply)) AS BLOB)
+    FROM calls JOIN replies ON call = number WHERE subject = ?"""
 
 Origin = Literal["evolved", "redone", "edited", "amended", "repaired", "undone", "recovered", "imported"]
 
@@ -126,9 +127,9 @@ def create_tables(db: sqlite3.Connection) -> None:
 
 def insert_version(db: sqlite3.Connection, version: Version, story: bytes) -> None:
     """The query's loose replies move in with the story. It repeats them, so together they compress to little."""
-    replies = db.execute(LOOSE_REPLIES, (version.query,)).fetchall()
+    (replies,) = db.execute(LOOSE_REPLIES, (version.query,)).fetchone()
     db.execute("DELETE FROM replies WHERE call IN (SELECT number FROM calls WHERE subject = ?)", (version.query,))
-    blobs = line_digest(version.record), packed(version.record), packed(story + b"\n" + orjson.dumps(replies))
+    blobs = line_digest(version.record), packed(version.record), packed(story + b"\n" + replies)
     db.execute("INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*version[:-1], *blobs))
 
 
