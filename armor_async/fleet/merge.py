@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
+from hashlib import file_digest
 from pathlib import Path
 
 import orjson
@@ -50,10 +51,21 @@ def merge(root: Path) -> list[Share]:
 
 
 def _refuse_to_overwrite(whole: RunFolder) -> None:
-    if "merged" not in (whole.read_manifest() or {}):
+    merged = (whole.read_manifest() or {}).get("merged")
+    if merged and "digests" in merged and whole.rubrics.exists() and _digest(whole.rubrics) not in merged["digests"]:
+        raise ConfigError(
+            f"{whole.rubrics} was edited, and would be overwritten. Move it away, and make the edits in the shards' "
+            "own files, which their next run takes in."
+        )
+    if merged is None:
         for path in (whole.rubrics, whole.failures, whole.manifest):
             if path.exists():
                 raise ConfigError(f"{path} was not made by a merge, and would be overwritten. Move it away.")
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return file_digest(file, "sha256").hexdigest()[:16]
 
 
 def _finished(shards: list[RunFolder]) -> list[Manifest]:
@@ -131,7 +143,9 @@ def _join(shards: list[RunFolder], manifest: Manifest, draft: RunFolder) -> list
             "Run the shards again, which rebuilds their files from their journals."
         )
     kept = {name: value for name, value in manifest.items() if name != "finished"}
-    merged = {**selected, "shards": list(map(asdict, shares))}
+    # A merge that is killed between its renames leaves the earlier file, which is no edit.
+    files = [path for path in (draft.rubrics, RunFolder(shards[0].root).rubrics) if path.exists()]
+    merged = {**selected, "shards": list(map(asdict, shares)), "digests": sorted(set(map(_digest, files)))}
     draft.write_manifest(kept | {"settings": manifest["settings"] | {"shard": None}, "merged": merged})
     return shares
 

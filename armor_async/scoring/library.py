@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from time import monotonic, time
+from time import time
 
 import orjson
 
@@ -31,17 +31,17 @@ class RubricFile:
         self._layout = Layout(from_rubrics=True, negative_weights=negative_weights)
         self._queries: dict[str, Query | None] = {}
         self._stamp: object = None
-        self._next_look = 0.0
+        self._next_look = 0.0  # by the wall clock, as a scorer may be pickled to another host
         self._read()
 
     def __call__(self, query_id: str) -> Query | None:
-        if (began := monotonic()) >= self._next_look:
+        if (began := time()) >= self._next_look:
             try:
                 if stamp_of(self.path) != self._stamp:
                     self._read()
             except ConfigError as error:
                 logger().error("rubrics_not_reloaded", detail=str(error))
-            self._next_look = monotonic() + max(_LOOK_SECONDS, 4 * (monotonic() - began))
+            self._next_look = time() + max(_LOOK_SECONDS, 4 * (time() - began))
         if (found := self._queries.get(query_id)) is None and query_id in self._queries:
             raise ValueError(f"{self.path} has two different rubrics with the id {query_id!r}")
         return found

@@ -135,3 +135,12 @@ def test_a_file_from_elsewhere_is_not_overwritten(finished):
     with pytest.raises(ConfigError, match="would be overwritten"):
         merge(RUN)
     assert (RUN / "rubrics.jsonl").read_text() == "mine"
+
+
+def test_an_edit_of_the_merged_file_is_not_overwritten(finished):
+    merge(RUN)
+    edited = (RUN / "rubrics.jsonl").read_text().replace('"weight":1', '"weight":2', 1)
+    (RUN / "rubrics.jsonl").write_text(edited)
+    with pytest.raises(ConfigError, match="was edited"):
+        merge(RUN)
+    assert (RUN / "rubrics.jsonl").read_text() == edited

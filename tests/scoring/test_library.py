@@ -29,7 +29,7 @@ def graded_by(scorer, rubric="7", step=None):
 @pytest.fixture
 def clock(monkeypatch):
     now = [1e9]
-    for name in ("scoring.library.time", "scoring.library.monotonic", "store.groups.time"):
+    for name in ("scoring.library.time", "store.groups.time"):
         monkeypatch.setattr(f"armor_async.{name}", lambda: now[0])
     save(row("Old."))
     return now
