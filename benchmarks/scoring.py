@@ -69,7 +69,7 @@ def python_api(folder: Path) -> tuple[float, list[float | None]]:
 
 
 def python_logged(folder: Path) -> tuple[float, list[float | None]]:
-    return in_new_process(folder, log=str(folder / "log"))
+    return in_new_process(folder, verifier=f"openai:{MODEL}", log=str(folder / "log"))
 
 
 def python_one_wave(folder: Path) -> tuple[float, list[float | None]]:

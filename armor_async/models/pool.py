@@ -193,8 +193,9 @@ class Models:
         chosen = settings.concurrency and max(1, settings.concurrency // settings.shard_count)
         most = min(chosen or DEFAULT_CONCURRENCY, endpoint.max_concurrency or sockets, sockets)
         # Scoring has no older queries to put first, so a queue at the server costs it nothing but the risk of timeouts.
-        at_once = all(kind.endswith("verifier") for kind in self.roster.by_kind) and not settings.timeout
-        start = most if at_once else _FIRST_WINDOW
+        kinds = self.roster.by_kind
+        scores = kinds.get("verifier") is endpoint if self.state.lasting else all(k.endswith("verifier") for k in kinds)
+        start = most if scores and not settings.timeout else _FIRST_WINDOW
         if endpoint.self_hosted:
             start = _FIRST_WINDOW_SELF_HOSTED * endpoint.replicas
         window = Window(chosen or start, most, timeout)

@@ -30,7 +30,7 @@ def measure(bench: Bench, out: Path) -> Figures:
         began = time.monotonic()
         open_report(page, out)
         opened = time.monotonic()
-        page.get_by_label("Search").fill("no query has these words")
+        page.get_by_label("Search").fill("qzxqzxqzx")
         page.wait_for_selector(".list summary", state="detached", strict=False)
         return {
             "build": done.seconds,
