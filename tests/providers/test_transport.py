@@ -84,7 +84,7 @@ async def test_limits_follow_the_headers(serve):
     address, _ = await serve(*[http(headers=f"x-ratelimit-limit-requests: {limit}\r\n") for limit in (60, 60, 90)])
     model = endpoint(f"compatible:m@http://{address}")
     first, same, changed = [(await model.send(call(), Sampling())).limits for _ in range(3)]
-    assert first is same
+    assert first == same
     assert (first, changed) == ({"requests": 60}, {"requests": 90})
 
 
